@@ -1,0 +1,1 @@
+"""What users set and store: settings, calibrations and robot descriptions."""

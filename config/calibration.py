@@ -1,0 +1,141 @@
+"""What `calibrate` learned about one arm, and its versioned JSON file.
+
+Tables are keyed by name, so a later release can add a term without breaking older files.
+Every list of floats holds one value per joint unless it says otherwise.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from torquewatch.config.settings import Load, Vector
+from torquewatch.errors import InputError
+from torquewatch.files import PathLike, read_text, write_whole
+
+CALIBRATION_FORMAT = "torquewatch-calibration"
+CALIBRATION_VERSION = 1
+RECALIBRATE = "Make a new one with `torquewatch calibrate`"
+
+Values = list[Annotated[float, Meta(ge=-1e9, le=1e9)]]
+Sizes = list[Annotated[float, Meta(ge=0, le=1e9)]]
+Floors = list[Annotated[float, Meta(gt=0, le=1e9)]]
+
+
+class Part(Struct, frozen=True, kw_only=True):
+    """An object of the file."""
+
+
+class Dynamics(Part, frozen=True, kw_only=True):
+    """The identified model."""
+
+    # Per link, without the declared tool and payload, in Pinocchio's order: mass, first moment,
+    # and xx, xy, yy, xz, yz, zz about the joint frame's origin.
+    inertial: list[Values]
+    drive: dict[str, Values]
+    ripple_per_rad: Sizes
+    velocity_noise: Sizes
+    # Of mass and first moment per link, then of the offsets, then of the gravity gains.
+    gravity_covariance: list[Values]
+
+
+class Coverage(Part, frozen=True, kw_only=True):
+    """The motion that the thresholds were learned on. Beyond it they widen."""
+
+    position_min: Values
+    position_max: Values
+    speed_backward: Sizes
+    speed_forward: Sizes
+    inertial_torque: Sizes
+    gravity_sigma: Sizes
+
+
+class Channel(Part, frozen=True, kw_only=True):
+    """One filtered view of the residual, and its threshold as a sum of features."""
+
+    slopes: dict[str, Sizes]
+    contact_floor: Floors
+    collision_floor: Floors
+    margin: float
+    taps: list[Values] = []
+
+
+class Thresholds(Part, frozen=True, kw_only=True):
+    channels: dict[str, Channel]
+    coverage: Coverage
+    frozen_s: Floors
+
+
+class Tuning(Part, frozen=True, kw_only=True):
+    dynamics: Dynamics
+    thresholds: Thresholds
+
+
+class Accuracy(Part, frozen=True, kw_only=True):
+    """The error of the predicted torque, on data that the fit did not see."""
+
+    rms_nm: Sizes
+    nmae: Sizes
+
+
+class Sensitivity(Part, frozen=True, kw_only=True):
+    """Median collision thresholds over the calibration's own motion."""
+
+    sudden_nm: Sizes
+    steady_nm: Sizes
+    sudden_at_tool_n: float
+    steady_at_tool_n: float
+
+
+class Report(Part, frozen=True, kw_only=True):
+    """How good the calibration is. Detection does not read it."""
+
+    recordings: list[str]
+    usable_s: float
+    folds: int
+    before: Accuracy
+    after: Accuracy
+    sensitivity: Sensitivity
+    warnings: list[str]
+
+
+class Calibration(Part, frozen=True, kw_only=True):
+    """A model and thresholds for one arm."""
+
+    format: str = CALIBRATION_FORMAT
+    version: int = CALIBRATION_VERSION
+    robot: str
+    model_hash: str
+    joints: list[str]
+    gravity_m_s2: Vector
+    tool: Load
+    payload: Load
+    sample_period_s: Annotated[float, Meta(gt=0)]
+    # Velocity estimated from positions is noisier and later, so it is tuned on its own.
+    with_measured_velocity: Tuning | None
+    with_estimated_velocity: Tuning
+    report: Report
+
+    def save(self, path: PathLike) -> None:
+        """Write the file whole, or leave the old one."""
+        write_whole(path, msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n")
+
+
+def load_calibration(path: PathLike) -> Calibration:
+    """Read a file written by `calibrate`."""
+    try:
+        content = msgspec.json.decode(read_text(path, "calibration"))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(path, f"not a whole JSON file: {error}", RECALIBRATE) from error
+    if not isinstance(content, dict) or content.get("format") != CALIBRATION_FORMAT:
+        raise InputError(path, "this is not a torquewatch calibration", RECALIBRATE)
+    if content.get("version") != CALIBRATION_VERSION:
+        raise InputError(
+            path,
+            f"this release reads version {CALIBRATION_VERSION}, not {content.get('version')!r}",
+            "Upgrade torquewatch, or calibrate again",
+        )
+    try:
+        return msgspec.convert(content, Calibration)
+    except msgspec.ValidationError as error:
+        raise InputError(path, f"the calibration is damaged: {error}", RECALIBRATE) from error

@@ -1,0 +1,1 @@
+"""Robot descriptions that ship with the package."""

@@ -1,0 +1,1 @@
+"""Where samples come from and stops go. Moves bytes and decides nothing."""

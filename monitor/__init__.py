@@ -1,0 +1,1 @@
+"""What is decided. Pure: no clock, I/O or threads."""

@@ -1,0 +1,78 @@
+"""Reading and writing whole files, with errors that a user can act on."""
+
+import codecs
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from torquewatch.errors import InputError
+
+MAX_TEXT_BYTES = 32 << 20
+
+PathLike = str | os.PathLike[str]
+
+
+def unreadable(path: PathLike, what: str, error: OSError) -> InputError:
+    return InputError(
+        path, f"cannot read the {what} ({error.strerror})", "Check the path and its permissions"
+    )
+
+
+def read_text(path: PathLike, what: str) -> str:
+    """Return a small text file's content. `what` names it in errors."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise unreadable(path, what, error) from error
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(
+            path, f"over {MAX_TEXT_BYTES >> 20} MB is too large for a {what}", "Check the path"
+        )
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}", f"the {what} is not UTF-8 text", "Save it as UTF-8"
+        ) from error
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any slow work, an output that cannot be written or would replace an input."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise InputError(path, "its folder does not exist", "Create it, or choose another path")
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise InputError(path, "this is not a regular file", "Give the name of a file to write")
+    if any(source and Path(source).exists() and target.samefile(source) for source in inputs):
+        raise InputError(path, "writing here would replace an input", "Choose another name")
+
+
+def write_whole(path: PathLike, content: bytes) -> None:
+    """Replace a file so that, even after a power cut, it is either the old one or the new."""
+    check_output(path)
+    target = Path(path).resolve()
+    draft = target.with_name(f".torquewatch-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise InputError(
+            path, f"cannot write ({error.strerror})", "Check free space and permissions"
+        ) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
