@@ -1,0 +1,56 @@
+"""Thresholds for an arm that has no calibration.
+
+They must hold a URDF's error and all friction, so they catch only hard collisions. No motion
+counts as covered, so the kernel widens them further with speed and acceleration.
+"""
+
+import numpy as np
+
+from torquewatch.config.calibration import Channel, Coverage, Thresholds
+from torquewatch.monitor.kernel.inputs import FROZEN_S
+from torquewatch.monitor.kernel.layout import BANK_STAGES
+from torquewatch.monitor.robot import Robot
+
+UNCALIBRATED = (
+    "No calibration: running on cautious defaults, which catch only hard collisions. "
+    "Run `torquewatch calibrate` on a few minutes of ordinary motion."
+)
+TORQUE_SCALE_SHARE = 0.17
+GRAVITY_ERROR_SHARE = 0.3
+JERK_ERROR_SHARE = 2.0
+SUDDEN_FACTOR = 1.3
+SMOOTHING_STAGE = 2
+
+
+def default_thresholds(robot: Robot) -> Thresholds:
+    ones, zeros = np.ones(robot.n), [0.0] * robot.n
+    least = TORQUE_SCALE_SHARE * robot.torque_scale
+
+    def channel(factor: float, taps: list[list[float]]) -> Channel:
+        slopes = {
+            "constant": factor * least,
+            "gravity": GRAVITY_ERROR_SHARE * ones,
+            "jerk": JERK_ERROR_SHARE * ones,
+            "aftershock": (factor - 1) * ones,
+        }
+        return Channel(
+            slopes={name: values.tolist() for name, values in slopes.items()},
+            contact_floor=(least / 2).tolist(),
+            collision_floor=least.tolist(),
+            margin=1.0,
+            taps=taps,
+        )
+
+    taps = np.outer(np.arange(BANK_STAGES) == SMOOTHING_STAGE, ones)
+    return Thresholds(
+        channels={"steady": channel(1.0, []), "push": channel(SUDDEN_FACTOR, taps.tolist())},
+        coverage=Coverage(
+            position_min=(-1e6 * ones).tolist(),
+            position_max=(1e6 * ones).tolist(),
+            speed_backward=zeros,
+            speed_forward=zeros,
+            inertial_torque=zeros,
+            gravity_sigma=zeros,
+        ),
+        frozen_s=[FROZEN_S] * robot.n,
+    )

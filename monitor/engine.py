@@ -1,0 +1,147 @@
+"""The kernel's memory, filled from a model, thresholds and settings, and calls into it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from torquewatch.config.calibration import RECALIBRATE, Thresholds
+from torquewatch.config.settings import Settings, suggest
+from torquewatch.errors import InputError
+from torquewatch.monitor.kernel.layout import (
+    BANK_STAGES,
+    FIRST_TAPPED_BAND,
+    SETUP,
+    SIGNALS,
+    STATE,
+    Band,
+    Command,
+    Feature,
+    Record,
+    allocate,
+)
+from torquewatch.monitor.kernel.step import run
+from torquewatch.monitor.model import Model, shaped
+from torquewatch.records import Array, Recording
+
+# A record array of `SIGNALS`, one element per sample.
+Signals = Any
+
+NO_ROWS = np.zeros((0, 0))
+TRACE_ROWS = 2048
+
+
+class Engine:
+    """One instance of the compiled monitor."""
+
+    def __init__(
+        self, model: Model, thresholds: Thresholds, settings: Settings, *, estimate_velocity: bool
+    ) -> None:
+        self.setup_memory, self.setup = allocate(SETUP)
+        self.state_memory, self.now = allocate(STATE)
+        self.n = model.robot.n
+        self.setup.n = self.n
+        self.setup.estimate_velocity = estimate_velocity
+        self.now.weak_joint = -1
+        _pack_geometry(self.setup, model)
+        self.set_dynamics(model)
+        _pack_thresholds(self.setup, thresholds, self.n)
+        _pack_settings(self.setup, settings, model)
+
+    def set_dynamics(self, model: Model) -> None:
+        setup, n, robot = self.setup, self.n, model.robot
+        setup.inertial[:n] = model.inertial
+        setup.drive[:, :n] = model.drive
+        setup.ripple_per_rad[:n] = model.ripple_per_rad
+        setup.velocity_noise[:n] = model.velocity_noise
+        setup.gravity_covariance[: 6 * n, : 6 * n] = model.gravity_covariance
+        unloaded, up, down = (model.stiction(np.full(n, load)) for load in (0.0, 1.0, -1.0))
+        setup.stiction[:n] = unloaded
+        setup.stiction_load[:n] = (up + down) / 2 - unloaded
+        setup.stiction_signed_load[:n] = (up - down) / 2
+        # A load carried during calibration may have been fitted to any link near the tip.
+        surplus_kg = (model.inertial - robot.inertial)[n // 2 :, 0].clip(0).sum()
+        setup.droppable_kg = robot.inertial[-1, 0] + surplus_kg
+
+    def command(self, command: Command) -> None:
+        run(self.setup_memory, self.state_memory, NO_ROWS, NO_ROWS, int(command))
+
+    def feed(self, recording: Recording, *, traced: bool) -> Iterator[Signals]:
+        """Step through a recording, yielding each time that the events must be taken.
+
+        The signals are empty unless `traced`, and are overwritten after each yield.
+        """
+        n = self.n
+        rows = np.empty((len(recording), 1 + 3 * n))
+        rows[:, 0], rows[:, 1 : 1 + n], rows[:, 1 + 2 * n :] = (
+            recording.t,
+            recording.q,
+            recording.tau,
+        )
+        rows[:, 1 + n : 1 + 2 * n] = 0.0 if self.setup.estimate_velocity else recording.dq
+        trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
+        while len(rows):
+            block = rows[:TRACE_ROWS] if traced else rows
+            taken = run(self.setup_memory, self.state_memory, block, trace, int(Command.NONE))
+            yield trace[:taken].view(SIGNALS).view(np.recarray)[:, 0]
+            rows = rows[taken:]
+
+    def take_events(self) -> list[Record]:
+        events = list(self.now.events[: self.now.event_count].copy())
+        self.now.event_count = 0
+        return events
+
+
+def _pack_geometry(setup: Record, model: Model) -> None:
+    robot, n = model.robot, model.robot.n
+    for j in range(n):
+        # Rodrigues' formula, with the fixed placement multiplied in beforehand.
+        skew = np.cross(np.eye(3), robot.axis[j]) * (not robot.slides[j])
+        fixed, columns = robot.placement[j, :3, :3], slice(3 * j, 3 * j + 3)
+        setup.turn[columns] = (fixed @ (np.eye(3) + skew @ skew)).T
+        setup.turn_sin[columns] = (fixed @ skew).T
+        setup.turn_cos[columns] = -(fixed @ skew @ skew).T
+    setup.offset[:n], setup.axis[:n] = robot.placement[:, :3, 3], robot.axis
+    setup.slides[:n], setup.wraps[:n] = robot.slides, robot.wraps
+    setup.gravity[:], setup.tip[:] = model.gravity_m_s2, robot.tip_in_last[:3, 3]
+    setup.scale[:n], setup.reach_m = robot.torque_scale, robot.lever_m[0]
+
+
+def _pack_thresholds(setup: Record, thresholds: Thresholds, n: int) -> None:
+    if "steady" not in thresholds.channels:
+        raise InputError("calibration", "it is damaged: it has no steady threshold", RECALIBRATE)
+    setup.contact_floor[:] = setup.collision_floor[:] = np.inf
+    for band in Band:
+        if (channel := thresholds.channels.get(band.name.lower())) is None:
+            continue
+        setup.band_on[band] = 1
+        setup.contact_floor[band, :n] = shaped(channel.contact_floor, "contact_floor", n)
+        setup.collision_floor[band, :n] = shaped(channel.collision_floor, "collision_floor", n)
+        if band >= FIRST_TAPPED_BAND:
+            setup.taps[band, :, :n] = shaped(channel.taps, "taps", BANK_STAGES, n)
+        for feature in Feature:
+            slopes = channel.slopes.get(feature.name.lower(), [0.0] * n)
+            setup.slopes[band, feature, :n] = shaped(slopes, "slopes", n)
+    for name in thresholds.coverage.__struct_fields__:
+        setup[name][:n] = shaped(getattr(thresholds.coverage, name), name, n)
+    setup.frozen_s[:n] = shaped(thresholds.frozen_s, "frozen_s", n)
+
+
+def _pack_settings(setup: Record, settings: Settings, model: Model) -> None:
+    robot, limits = model.robot, settings.limits
+
+    def by_joint(key: str, given: Mapping[str, float], otherwise: Array) -> list[float]:
+        for name in given:
+            if name not in robot.joints:
+                raise InputError(key, f"the arm has no joint {name!r}", suggest(name, robot.joints))
+        return [given.get(name, other) for name, other in zip(robot.joints, otherwise, strict=True)]
+
+    unlimited = np.full(robot.n, np.inf)
+    setup.peak_limit[: robot.n] = by_joint("limits.peak_nm", limits.peak_nm, robot.effort_limit)
+    setup.continuous_limit[: robot.n] = by_joint(
+        "limits.continuous_nm", limits.continuous_nm, unlimited
+    )
+    setup.continuous_window_s = limits.continuous_window_s
+    setup.threshold_scale = settings.detection.threshold_scale
+    setup.stop_on_contact = settings.detection.stop_on_contact
+    setup.timeout_s = settings.detection.timeout_s or 0.0

@@ -1,0 +1,47 @@
+"""Opening and closing events. Checks only do this; the state table alone decides."""
+
+import math
+
+from torquewatch.monitor.kernel.jit import compiled
+from torquewatch.monitor.kernel.layout import NO_JOINT, Record
+
+
+@compiled
+def is_open(now: Record, cause: int) -> bool:
+    return bool(now.open_causes >> cause & 1)
+
+
+@compiled
+def _append(now: Record, cause: int, opens: int, joint: int) -> Record:
+    event = now.events[now.event_count]
+    now.event_count += 1
+    event.cause, event.opens, event.joint, event.link, event.t = cause, opens, joint, joint, now.t
+    event.predicted = event.measured = event.threshold = event.value = event.spread = math.nan
+    return event
+
+
+@compiled
+def report(now: Record, cause: int, joint: int, threshold: float, value: float) -> bool:
+    """Note that a cause holds at this sample. Return whether that opened an event."""
+    now.last_seen[cause] = now.clock
+    if is_open(now, cause):
+        return False
+    now.open_causes |= 1 << cause
+    event = _append(now, cause, 1, joint)
+    event.threshold, event.value = threshold, value
+    if joint != NO_JOINT:
+        event.measured = now.tau[joint]
+        event.predicted = now.tau[joint] + now.external[joint]
+    return True
+
+
+@compiled
+def latest(now: Record) -> Record:
+    return now.events[now.event_count - 1]
+
+
+@compiled
+def close(now: Record, cause: int) -> None:
+    if is_open(now, cause):
+        now.open_causes &= ~(1 << cause)
+        _append(now, cause, 0, NO_JOINT)

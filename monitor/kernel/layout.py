@@ -1,0 +1,212 @@
+"""The kernel's memory. Fixed sizes make every offset a constant of the compiled code."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+# One element of a structured array. Its fields are attributes, in Python as in compiled code.
+Record = Any
+
+MAX_JOINTS = 12
+BANK_STAGES = 8
+PAYLOAD_UNKNOWNS = 4
+EVENT_CAPACITY = 128
+NO_JOINT = -1
+
+
+class Term(IntEnum):
+    """What a drive adds to the rigid-body torque. The model is linear in all of them."""
+
+    # Friction.
+    VISCOUS = 0
+    CURVED = 1
+    COULOMB = 2
+    SOFT_COULOMB = 3
+    ONE_WAY = 4
+    DAHL_FINE = 5
+    DAHL_MEDIUM = 6
+    DAHL_COARSE = 7
+    LOAD = 8
+    DAHL_LOAD = 9
+    SIGNED_LOAD = 10
+    # Gear ripple.
+    RIPPLE_SIN = 11
+    RIPPLE_COS = 12
+    RIPPLE_SIN_SIGNED = 13
+    RIPPLE_COS_SIGNED = 14
+    # The sensor and the rotor.
+    OFFSET = 15
+    GRAVITY_GAIN = 16
+    ROTOR = 17
+    # At high frequency the link does not follow the motor.
+    FLEX_ROTOR_SLOW = 18
+    FLEX_ROTOR_FAST = 19
+    FLEX_LINK_SLOW = 20
+    FLEX_LINK_FAST = 21
+
+
+class Feature(IntEnum):
+    """What the model's error grows with. A threshold is a weighted sum of these."""
+
+    CONSTANT = 0
+    STANDSTILL = 1
+    SPEED = 2
+    ARM_SPEED = 3
+    ARM_MOVING = 4
+    JERK = 5
+    AFTERSHOCK = 6
+    FRICTION = 7
+    GRAVITY = 8
+    INERTIA = 9
+
+
+class Band(IntEnum):
+    """The filtered views of the residual, each with its own threshold."""
+
+    STEADY = 0
+    IMPACT = 1
+    HIT = 2
+    PUSH = 3
+    LEAN = 4
+
+
+class Cause(IntEnum):
+    """Why an event is open. Each cause has at most one open event."""
+
+    CONTACT = 0
+    COLLISION = 1
+    PAYLOAD = 2
+    PEAK_TORQUE = 3
+    CONTINUOUS_TORQUE = 4
+    NON_FINITE = 5
+    GAP = 6
+    TIME_BACKWARDS = 7
+    CLOCK_STUCK = 8
+    FROZEN_JOINT = 9
+    ENCODER_JUMP = 10
+    TORQUE_LOSS = 11
+    STOP_OUTPUT = 12
+
+
+class Command(IntEnum):
+    """Inputs other than samples."""
+
+    NONE = 0
+    RESET = 1
+    PAYLOAD_ADOPTED = 2
+    SOURCE_SILENT = 3
+    OUTPUT_FAILED = 4
+
+
+TERMS, FEATURES, BANDS, CAUSES = len(Term), len(Feature), len(Band), len(Cause)
+FIRST_TAPPED_BAND = int(Band.HIT)
+GRAVITY_UNKNOWNS = 6 * MAX_JOINTS
+
+
+def _floats(*names: str, shape: tuple[int, ...] = ()) -> list[tuple[Any, ...]]:
+    return [(name, "f8", shape) for name in names]
+
+
+def _integers(*names: str, shape: tuple[int, ...] = ()) -> list[tuple[Any, ...]]:
+    return [(name, "i8", shape) for name in names]
+
+
+def _per_joint(*names: str, rows: int | None = None) -> list[tuple[Any, ...]]:
+    return _floats(*names, shape=(MAX_JOINTS,) if rows is None else (rows, MAX_JOINTS))
+
+
+SETUP = np.dtype(
+    [
+        *_integers("n", "estimate_velocity", "stop_on_contact"),
+        *_floats("timeout_s", "continuous_window_s", "threshold_scale", "reach_m", "droppable_kg"),
+        # Geometry. Row 3 j + c is column c of joint j's rotation: turn + sin q ... + cos q ...
+        *_integers("slides", "wraps", shape=(MAX_JOINTS,)),
+        *_floats("turn", "turn_sin", "turn_cos", shape=(3 * MAX_JOINTS, 3)),
+        *_floats("offset", "axis", shape=(MAX_JOINTS, 3)),
+        *_floats("gravity", "tip", shape=(3,)),
+        # Dynamics.
+        *_floats("inertial", shape=(MAX_JOINTS, 10)),
+        *_floats("gravity_covariance", shape=(GRAVITY_UNKNOWNS, GRAVITY_UNKNOWNS)),
+        *_per_joint("drive", rows=TERMS),
+        *_per_joint("ripple_per_rad", "velocity_noise"),
+        *_per_joint("stiction", "stiction_load", "stiction_signed_load"),
+        # Thresholds.
+        *_integers("band_on", shape=(BANDS,)),
+        *_floats("taps", shape=(BANDS, BANK_STAGES, MAX_JOINTS)),
+        *_floats("slopes", shape=(BANDS, FEATURES, MAX_JOINTS)),
+        *_per_joint("contact_floor", "collision_floor", rows=BANDS),
+        *_per_joint("position_min", "position_max", "speed_backward", "speed_forward"),
+        *_per_joint("inertial_torque", "gravity_sigma"),
+        *_per_joint("scale", "frozen_s", "peak_limit", "continuous_limit"),
+    ]
+)
+
+# What can be traced at every sample. These fields lead STATE, so a trace row is a plain copy.
+_SIGNAL_FIELDS = [
+    *_floats("t", "dt", "nearness"),
+    *_integers("state", "settled", "open_causes"),
+    *_per_joint("q", "dq", "tau", "momentum", "velocity_torque", "gravity"),
+    *_per_joint("predicted", "slack", "external", "gravity_sigma", "unchanged_s"),
+    *_per_joint("terms", rows=TERMS),
+    *_per_joint("bank", rows=BANK_STAGES),
+    *_per_joint("features", rows=FEATURES),
+    *_per_joint("residual", "threshold", rows=BANDS),
+]
+SIGNALS = np.dtype(_SIGNAL_FIELDS)
+
+EVENT = np.dtype(
+    [
+        *_integers("cause", "opens", "joint", "link"),
+        *_floats("t", "predicted", "measured", "threshold", "value", "spread"),
+    ]
+)
+
+STATE = np.dtype(
+    [
+        *_SIGNAL_FIELDS,
+        # Time. `clock` adds up the accepted steps, so it runs on when `t` jumps.
+        *_integers("samples", "steps", "repeats", "unbroken"),
+        *_floats("clock", "age", "period", "tick_dt"),
+        # Events.
+        *_floats("last_seen", shape=(CAUSES,)),
+        *_integers("event_count"),
+        ("events", EVENT, (EVENT_CAPACITY,)),
+        # Input checks.
+        *_per_joint("step", "given_dq", "rough_dq", "travel_unchanged", "gravity_when_changed"),
+        *_integers("has_changed", shape=(MAX_JOINTS,)),
+        # Kinematics, along the base's axes.
+        *_floats("link_x", "link_y", "link_z", shape=(MAX_JOINTS, 3)),
+        *_floats("origin", "axis", "spin", "drift", shape=(MAX_JOINTS, 3)),
+        # Observer.
+        *_per_joint("last_momentum", "last_dq", "inertia", "friction", "flex", "sticking"),
+        *_per_joint("centred", "baseline", "impact", "settling", "steady"),
+        *_per_joint("flex_lag", rows=4),
+        # Thresholds.
+        *_floats("arm_speed_squared", "aftershock", "shock_lag", "quiet_s", "peak_load"),
+        *_integers("let_go"),
+        *_per_joint("jerk_lag", rows=3),
+        *_per_joint("widening", "steady_error"),
+        *_per_joint("contact_threshold", rows=BANDS),
+        # Limits and actuators.
+        *_per_joint("heat", "smooth_tau", "recent_tau", "slack_s"),
+        *_integers("collapsed", shape=(MAX_JOINTS,)),
+        *_floats("weak_s", "weak_p", "weak_pp", "weak_pe", "weak_ee"),
+        *_integers("weak_joint"),
+        # Payload: sums over a tick, over a block of ticks, and over a window of blocks.
+        *_floats("gravity_row", shape=(GRAVITY_UNKNOWNS,)),
+        *_floats("tip_velocity", shape=(3,)),
+        *_per_joint("block_torque", "block_variance"),
+        *_floats("block_rows", shape=(MAX_JOINTS, PAYLOAD_UNKNOWNS)),
+        *_floats("block_s", "block_travel", "window_s", "window_blocks", "window_travel", "rest_s"),
+        *_floats("normal", "solved", shape=(PAYLOAD_UNKNOWNS, PAYLOAD_UNKNOWNS + 2)),
+        *_floats("fit", "named", shape=(PAYLOAD_UNKNOWNS,)),
+        *_floats("fit_sigma", "first_mass", "first_sigma"),
+    ]
+)
+
+
+def allocate(dtype: np.dtype[Any]) -> tuple[Any, Record]:
+    """Return zeroed memory as the flat array that the kernel takes, and as a record."""
+    flat = np.zeros(dtype.itemsize // 8)
+    return flat, flat.view(dtype).view(np.recarray)[0]

@@ -1,0 +1,126 @@
+"""One sample through the whole monitor, and the one entry point that live and replay share."""
+
+import math
+from collections.abc import Callable
+
+from torquewatch.monitor.kernel import payload
+from torquewatch.monitor.kernel.actuators import check_dead_drive, check_weak_drive
+from torquewatch.monitor.kernel.contact import baseline_rate, detect_contact
+from torquewatch.monitor.kernel.drive import predict_torque, restart_drives
+from torquewatch.monitor.kernel.dynamics import momentum_terms, place_links
+from torquewatch.monitor.kernel.events import close, report
+from torquewatch.monitor.kernel.inputs import RESTART, SKIP, accept
+from torquewatch.monitor.kernel.jit import compiled, entry_point, source_digest
+from torquewatch.monitor.kernel.layout import (
+    CAUSES,
+    EVENT_CAPACITY,
+    NO_JOINT,
+    SETUP,
+    STATE,
+    Cause,
+    Command,
+    Record,
+)
+from torquewatch.monitor.kernel.limits import check_limits
+from torquewatch.monitor.kernel.observer import SETTLING_S, forget_residuals, observe
+from torquewatch.monitor.kernel.thresholds import (
+    update_features,
+    update_gravity_sigma,
+    update_thresholds,
+)
+from torquewatch.monitor.state import TRANSITIONS, Trigger
+from torquewatch.records import Array
+
+# What changes only with the pose is updated this often.
+TICK_S = 0.0195
+# Limits and faults clear once this much good data has passed without them.
+CLEARING_S = 0.1
+FIRST_SELF_CLEARING = int(Cause.PEAK_TORQUE)
+HAZARD, RESET, SETTLED = int(Trigger.HAZARD), int(Trigger.RESET), int(Trigger.SETTLED)
+# One sample can close, open and close again an event of each cause.
+EVENT_ROOM = EVENT_CAPACITY - 3 * CAUSES
+
+
+@compiled
+def _advance_state(setup: Record, now: Record, triggers: int) -> None:
+    harmless = 0 if setup.stop_on_contact else 1 << Cause.CONTACT.value
+    if now.open_causes & ~harmless:
+        triggers |= HAZARD
+        now.nearness = 1.0
+    now.state = TRANSITIONS[now.state, triggers]
+
+
+@compiled
+def _obey(setup: Record, now: Record, command: int) -> None:
+    if command == Command.SOURCE_SILENT.value:
+        report(now, Cause.GAP.value, NO_JOINT, math.nan, math.nan)
+        now.unbroken = now.settled = 0
+    elif command == Command.OUTPUT_FAILED.value:
+        report(now, Cause.STOP_OUTPUT.value, NO_JOINT, math.nan, math.nan)
+    elif command == Command.PAYLOAD_ADOPTED.value:
+        close(now, Cause.PAYLOAD.value)
+        payload.clear_window(now)
+        forget_residuals(setup, now)
+        now.unbroken = now.settled = 0
+    _advance_state(setup, now, RESET if command == Command.RESET.value else 0)
+
+
+@compiled
+def _watch(setup: Record, now: Record) -> None:
+    now.tick_dt += now.dt
+    ticks = now.tick_dt >= TICK_S
+    if ticks or not now.settled:
+        update_gravity_sigma(setup, now)
+    predict_torque(setup, now)
+    observe(setup, now, baseline_rate(now))
+    update_features(setup, now)
+    update_thresholds(setup, now)
+    detect_contact(setup, now)
+    check_dead_drive(setup, now)
+    payload.add_sample(setup, now)
+    if ticks:
+        payload.add_tick(setup, now, now.tick_dt)
+        check_weak_drive(setup, now, now.tick_dt)
+        now.tick_dt = 0.0
+
+
+def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
+    # Numba's cache sees changes to this file alone, but it does key on closure values.
+    def run(
+        setup_memory: Array, state_memory: Array, rows: Array, trace: Array, command: int
+    ) -> int:
+        """Obey `command`, then step through `rows` until they end or the event list is full.
+
+        Return how many rows were taken. Where `trace` has rows, each gets that sample's signals.
+        """
+        setup, now = setup_memory.view(SETUP)[0], state_memory.view(STATE)[0]
+        if digest and command != Command.NONE.value:
+            _obey(setup, now, command)
+        for index in range(len(rows)):
+            if now.event_count > EVENT_ROOM:
+                return index
+            verdict = accept(setup, now, rows[index])
+            if verdict == SKIP:
+                now.dt = 0.0
+            else:
+                now.settled = now.age >= SETTLING_S
+                place_links(setup, now)
+                momentum_terms(setup, now)
+                if verdict == RESTART:
+                    restart_drives(setup, now)
+                else:
+                    _watch(setup, now)
+                check_limits(setup, now)
+                for cause in range(FIRST_SELF_CLEARING, CAUSES if now.open_causes else 0):
+                    if now.clock - now.last_seen[cause] >= CLEARING_S:
+                        close(now, cause)
+            _advance_state(setup, now, SETTLED if now.settled and verdict != SKIP else 0)
+            if len(trace):
+                for k in range(trace.shape[1]):
+                    trace[index, k] = state_memory[k]
+        return len(rows)
+
+    return entry_point(run)
+
+
+run = _build(source_digest())

@@ -1,0 +1,198 @@
+"""An arm's model: its URDF, mounting and loads, with what a calibration has learned."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
+from torquewatch.config.settings import Load, Settings
+from torquewatch.errors import InputError
+from torquewatch.monitor.kernel.drive import COULOMB_SPEED, FIRST_RIPPLE, SOFT_COULOMB_SPEED
+from torquewatch.monitor.kernel.layout import TERMS, Term
+from torquewatch.monitor.rigid import RigidBody
+from torquewatch.monitor.robot import STANDARD_GRAVITY_M_S2, Robot
+from torquewatch.records import Array
+
+# The speed at which sliding friction is read as the size of stiction.
+BREAKAWAY_SPEED = 0.02
+MOUNTING_TOLERANCE_M_S2 = 0.05
+
+
+class TorqueTerms(NamedTuple):
+    """The torque that a motion takes, term by term, each (n,) [N m or N]."""
+
+    inertia: Array
+    velocity: Array
+    gravity: Array
+    friction: Array
+    offset: Array
+
+    @property
+    def total(self) -> Array:
+        return self.inertia + self.velocity + self.gravity + self.friction + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Predicts joint torques.
+
+    Attributes:
+        inertial: (n, 10), with the declared tool and payload.
+        drive: (terms, n), the coefficient of each `Term`.
+        gravity_covariance: (6 n, 6 n), as `Dynamics` orders it.
+    """
+
+    robot: Robot
+    gravity_m_s2: Array
+    tool: Load
+    payload: Load
+    inertial: Array
+    drive: Array
+    ripple_per_rad: Array
+    velocity_noise: Array
+    gravity_covariance: Array
+
+    @cached_property
+    def rigid(self) -> RigidBody:
+        return RigidBody(self.robot, self.gravity_m_s2)
+
+    @property
+    def loads(self) -> Array:
+        """What the declared tool and payload add to `inertial`."""
+        added = np.zeros_like(self.robot.inertial)
+        added[-1] = self.robot.load_parameters(self.tool) + self.robot.load_parameters(self.payload)
+        return added
+
+    def torque(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> TorqueTerms:
+        """Return the torque for one state. Friction is that of steady sliding, without ripple."""
+        position, speed, acceleration = (
+            self._joint_vector(name, values)
+            for name, values in (("q", q), ("dq", dq), ("ddq", ddq))
+        )
+        still = np.zeros(self.robot.n)
+
+        def rigid_torque(v: Array, a: Array) -> Array:
+            return self.rigid.regressor(position, v, a) @ self.inertial.ravel()
+
+        gravity = rigid_torque(still, still)
+        rotor = self.drive[Term.ROTOR] * acceleration
+        return TorqueTerms(
+            inertia=rigid_torque(still, acceleration) - gravity + rotor,
+            velocity=rigid_torque(speed, still) - gravity,
+            gravity=gravity * (1 + self.drive[Term.GRAVITY_GAIN]),
+            friction=self.sliding_friction(speed, gravity),
+            offset=self.drive[Term.OFFSET].copy(),
+        )
+
+    def sliding_friction(self, dq: Array, gravity: Array) -> Array:
+        """Return the friction that the kernel's terms settle to at a steady speed."""
+        speed, sign, load = np.abs(dq), np.sign(dq), np.abs(gravity)
+        sliding = dq / (speed + COULOMB_SPEED)
+        terms = {
+            Term.VISCOUS: dq,
+            Term.CURVED: sign * np.sqrt(speed),
+            Term.COULOMB: sliding,
+            Term.SOFT_COULOMB: dq / (speed + SOFT_COULOMB_SPEED),
+            Term.ONE_WAY: np.abs(sliding),
+            Term.DAHL_FINE: sign,
+            Term.DAHL_MEDIUM: sign,
+            Term.DAHL_COARSE: sign,
+            Term.LOAD: sliding * load,
+            Term.DAHL_LOAD: sign * load,
+            Term.SIGNED_LOAD: sliding * gravity,
+        }
+        return np.array([self.drive[k] * terms[Term(k)] for k in range(FIRST_RIPPLE)]).sum(axis=0)
+
+    def stiction(self, gravity: Array) -> Array:
+        """Return the most friction that a joint at rest can hold, under a gravity torque."""
+        speed = np.full(self.robot.n, BREAKAWAY_SPEED)
+        return (self.sliding_friction(speed, gravity) - self.sliding_friction(-speed, gravity)) / 2
+
+    def stored(self) -> Dynamics:
+        return Dynamics(
+            inertial=(self.inertial - self.loads).tolist(),
+            drive={term.name.lower(): self.drive[term].tolist() for term in Term},
+            ripple_per_rad=self.ripple_per_rad.tolist(),
+            velocity_noise=self.velocity_noise.tolist(),
+            gravity_covariance=self.gravity_covariance.tolist(),
+        )
+
+    def with_dynamics(self, dynamics: Dynamics) -> "Model":
+        n = self.robot.n
+        return replace(
+            self,
+            inertial=shaped(dynamics.inertial, "inertial", n, 10) + self.loads,
+            drive=np.array([shaped(dynamics.drive.get(t.name.lower()), t.name, n) for t in Term]),
+            ripple_per_rad=shaped(dynamics.ripple_per_rad, "ripple_per_rad", n),
+            velocity_noise=shaped(dynamics.velocity_noise, "velocity_noise", n),
+            gravity_covariance=shaped(dynamics.gravity_covariance, "covariance", 6 * n, 6 * n),
+        )
+
+    def _joint_vector(self, name: str, values: ArrayLike) -> Array:
+        vector = np.array(values, dtype=float)
+        if vector.shape != (self.robot.n,):
+            raise InputError(
+                name, f"its shape is {vector.shape}", f"Give {self.robot.n} values, one per joint"
+            )
+        return vector
+
+
+def nominal_model(
+    robot: Robot, settings: Settings, calibration: Calibration | None = None
+) -> Model:
+    """Return the model as declared. What the settings leave open, a calibration's own supply.
+
+    A URDF's friction and damping are left out: they are usually set to steady a simulator.
+    """
+    gravity = settings.robot.gravity_m_s2
+    tool, payload = settings.tool, settings.payload
+    if calibration:
+        _check_belongs(calibration, robot, settings)
+        gravity = calibration.gravity_m_s2
+        tool, payload = tool or calibration.tool, payload or calibration.payload
+    bare = Model(
+        robot=robot,
+        gravity_m_s2=np.array(gravity or (0.0, 0.0, -STANDARD_GRAVITY_M_S2), dtype=float),
+        tool=tool or Load(),
+        payload=payload or Load(),
+        inertial=robot.inertial,
+        drive=np.zeros((TERMS, robot.n)),
+        ripple_per_rad=np.zeros(robot.n),
+        velocity_noise=np.zeros(robot.n),
+        gravity_covariance=np.zeros((6 * robot.n, 6 * robot.n)),
+    )
+    return replace(bare, inertial=robot.inertial + bare.loads)
+
+
+def shaped(values: object, name: str, *shape: int) -> Array:
+    """Return stored numbers as an array, or refuse: the kernel does not check its indices."""
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if array.shape != shape or not np.isfinite(array).all():
+        size = " by ".join(map(str, shape))
+        raise InputError(
+            "calibration", f"it is damaged: {name.lower()} is not {size} numbers", RECALIBRATE
+        )
+    return array
+
+
+def _check_belongs(calibration: Calibration, robot: Robot, settings: Settings) -> None:
+    if calibration.model_hash != robot.model_hash:
+        raise InputError(
+            "calibration",
+            f"it was made for another arm: {calibration.robot!r} with {len(calibration.joints)} "
+            f"joints, whose geometry or masses differ from those of {robot.name!r} with {robot.n}",
+            "Use the URDF that it was made with, or calibrate this arm",
+        )
+    declared = settings.robot.gravity_m_s2
+    if declared and not np.allclose(declared, calibration.gravity_m_s2, 0, MOUNTING_TOLERANCE_M_S2):
+        raise InputError(
+            "robot.gravity_m_s2",
+            f"the calibration was made with gravity {list(calibration.gravity_m_s2)}",
+            "Calibrate again after remounting the arm",
+        )
