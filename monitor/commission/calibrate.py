@@ -1,0 +1,100 @@
+"""From recordings of ordinary motion to a calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from torquewatch.config.calibration import Calibration, Report, Thresholds, Tuning
+from torquewatch.config.settings import Settings
+from torquewatch.errors import InputError
+from torquewatch.monitor.commission import quality
+from torquewatch.monitor.commission.identify import identify
+from torquewatch.monitor.commission.motion import describe_motion
+from torquewatch.monitor.commission.stretches import Survey, deal, survey
+from torquewatch.monitor.commission.thresholds import Pair, learn_thresholds
+from torquewatch.monitor.kernel.inputs import FROZEN_S
+from torquewatch.monitor.model import Model, nominal_model
+from torquewatch.monitor.robot import Robot
+from torquewatch.records import Recording
+
+FROZEN_MARGIN = 2.0
+
+
+@dataclass(frozen=True)
+class _Fit:
+    surveys: list[Survey]
+    period_s: float
+    model: Model
+    left_out: list[Pair]
+    thresholds: Thresholds
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(dynamics=self.model.stored(), thresholds=self.thresholds)
+
+
+def calibrate_recordings(
+    recordings: Sequence[Recording], robot: Robot, settings: Settings
+) -> Calibration:
+    for recording in recordings:
+        check_joint_count(recording.name, recording.q.shape[1], robot)
+    nominal = nominal_model(robot, settings)
+    has_velocity = all(recording.dq is not None for recording in recordings)
+    measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
+    estimated = _fit(recordings, nominal, estimate_velocity=True)
+    x, y, z = nominal.gravity_m_s2.tolist()
+    return Calibration(
+        robot=robot.name,
+        model_hash=robot.model_hash,
+        joints=list(robot.joints),
+        gravity_m_s2=(x, y, z),
+        tool=nominal.tool,
+        payload=nominal.payload,
+        sample_period_s=estimated.period_s,
+        with_measured_velocity=measured.tuning if measured else None,
+        with_estimated_velocity=estimated.tuning,
+        report=_report(measured or estimated, nominal),
+    )
+
+
+def check_joint_count(place: str, count: int, robot: Robot) -> None:
+    if count != robot.n:
+        raise InputError(
+            place,
+            f"it has columns for {count} joints, but {robot.name!r} has {robot.n} "
+            f"({', '.join(robot.joints)})",
+            "Use this arm's own log and URDF, and leave out the columns of fingers",
+        )
+
+
+def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
+    surveys = survey(recordings, nominal, estimate_velocity)
+    folds = deal(surveys, estimate_velocity)
+    motion = describe_motion([stretch for fold in folds for stretch in fold], nominal)
+    prior = replace(nominal, velocity_noise=motion.velocity_noise)
+    model, others = identify(folds, prior, motion.moved)
+    left_out = list(zip(folds, others, strict=True))
+    unchanged_s = np.max([one.longest_unchanged_s for one in surveys], axis=0)
+    frozen_s = np.maximum(FROZEN_S, FROZEN_MARGIN * unchanged_s)
+    period_s = float(np.mean(np.concatenate([one.dt[one.usable] for one in surveys])))
+    thresholds = learn_thresholds(model, left_out, motion, frozen_s, period_s)
+    return _Fit(surveys, period_s, model, left_out, thresholds)
+
+
+def _report(fit: _Fit, nominal: Model) -> Report:
+    after = quality.accuracy(fit.left_out)
+    stretches = [stretch for fold, _ in fit.left_out for stretch in fold]
+    return Report(
+        recordings=[one.recording.name for one in fit.surveys],
+        usable_s=float(sum(one.dt[one.usable].sum() for one in fit.surveys)),
+        folds=len(fit.left_out),
+        before=quality.accuracy([(fold, nominal) for fold, _ in fit.left_out]),
+        after=after,
+        sensitivity=quality.sensitivity(stretches, fit.model, fit.thresholds),
+        warnings=[
+            *quality.warnings_on_data(fit.surveys, nominal.robot),
+            *quality.warnings_on_fit(fit.thresholds, after, nominal.robot),
+            *quality.warnings_on_contacts(fit.left_out),
+        ],
+    )

@@ -1,0 +1,147 @@
+"""How good a calibration is: its accuracy, its sensitivity, and what to be wary of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.signal import lfilter
+
+from torquewatch.config.calibration import Accuracy, Sensitivity, Thresholds
+from torquewatch.monitor.commission.stretches import Stretch, Survey
+from torquewatch.monitor.commission.thresholds import MAX_MARGIN, Pair
+from torquewatch.monitor.defaults import default_thresholds
+from torquewatch.monitor.kernel.inputs import FROZEN_S
+from torquewatch.monitor.kernel.layout import Band
+from torquewatch.monitor.kernel.thresholds import MOVED_RANGE
+from torquewatch.monitor.model import Model
+from torquewatch.monitor.robot import Robot
+from torquewatch.records import Array
+
+# About the observer's own bandwidth, on bins of 10 ms.
+SMOOTHING_POLE = 0.6
+POSES = 200
+DIRECTIONS = 24
+SHORT_S = 60.0
+POOR_SHARE = 0.05
+SUSPECT_PEAK = 7.0
+SUSPECT_SHARE = 0.03
+
+
+def accuracy(pairs: Sequence[Pair]) -> Accuracy:
+    """Return the error of each pair's model on its fold. NMAE is per mean absolute torque."""
+    errors, torques = [], []
+    for fold, model in pairs:
+        for stretch in fold:
+            seen = stretch.trace(model, default_thresholds(model.robot), "dt", "tau", "predicted")
+            dt = stretch.bins(seen["dt"])
+            if not len(dt):
+                continue
+            miss = stretch.bins(seen["tau"] - seen["predicted"])
+            binned = np.einsum("bs,bsj->bj", dt, miss) / max(dt.sum(axis=1).mean(), 1e-12)
+            errors.append(lfilter([1 - SMOOTHING_POLE], [1, -SMOOTHING_POLE], binned, axis=0))
+            torques.append(stretch.bins(seen["tau"]).mean(axis=1))
+    error, torque = np.concatenate(errors), np.concatenate(torques)
+    typical = np.maximum(np.abs(torque).mean(axis=0), 1e-3)
+    return Accuracy(
+        rms_nm=np.sqrt(np.mean(error**2, axis=0)).tolist(),
+        nmae=(np.abs(error).mean(axis=0) / typical).tolist(),
+    )
+
+
+def sensitivity(stretches: Sequence[Stretch], model: Model, thresholds: Thresholds) -> Sensitivity:
+    """Return median collision thresholds. Stiction counts, since a force must overcome it."""
+    poses, limits = [], []
+    for stretch in stretches:
+        seen = stretch.trace(model, thresholds, "q", "threshold", "slack")
+        poses.append(stretch.bins(seen["q"])[:, -1])
+        limit = seen["threshold"][:, [Band.PUSH, Band.STEADY]] + seen["slack"][:, None]
+        limits.append(stretch.bins(limit)[:, -1])
+    q, limit = np.concatenate(poses), np.concatenate(limits)
+    forces = []
+    for row in np.linspace(0, len(q) - 1, POSES).astype(int):
+        per_newton = np.abs(model.rigid.torque_per_tip_force(q[row]) @ _directions())
+        forces.append((limit[row, :, :, None] / np.maximum(per_newton, 1e-6)).min(axis=1))
+    sudden_nm, steady_nm = np.median(limit, axis=0)
+    sudden_n, steady_n = np.median(forces, axis=(0, 2))
+    return Sensitivity(
+        sudden_nm=sudden_nm.tolist(),
+        steady_nm=steady_nm.tolist(),
+        sudden_at_tool_n=float(sudden_n),
+        steady_at_tool_n=float(steady_n),
+    )
+
+
+def _directions() -> Array:
+    """Return unit vectors spread evenly over a half sphere, (3, DIRECTIONS)."""
+    index = np.arange(DIRECTIONS)
+    z, angle = (index + 0.5) / DIRECTIONS, index * np.pi * (3 - np.sqrt(5))
+    return np.array([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
+
+
+def warnings_on_data(surveys: Sequence[Survey], robot: Robot) -> list[str]:
+    warnings = []
+    if (clean_s := sum(one.clean_s for one in surveys)) < SHORT_S:
+        warnings.append(
+            f"Only {clean_s:.0f} s of data. Rare errors may be missing from it; "
+            "a few minutes of the arm's real work give safer margins."
+        )
+    for one in surveys:
+        name, tau = one.recording.name, one.recording.tau[one.usable]
+        if one.faulty_samples:
+            warnings.append(
+                f"{name}: {one.faulty_samples} samples at or just after faults were left out. "
+                "`torquewatch replay` lists the faults."
+            )
+        for j in np.flatnonzero(one.longest_unchanged_s >= FROZEN_S):
+            warnings.append(
+                f"{name}: {robot.joints[j]} read the same for {one.longest_unchanged_s[j]:.1f} s "
+                "on a moving arm. That is taken as normal; if it is not, record again."
+            )
+        for j in np.flatnonzero(np.abs(tau).max(axis=0, initial=0.0) > robot.effort_limit):
+            warnings.append(
+                f"{name}: {robot.joints[j]} passes the URDF's effort limit, which stops the arm. "
+                "If that limit is wrong, set limits.peak_nm."
+            )
+    return warnings
+
+
+def warnings_on_fit(thresholds: Thresholds, after: Accuracy, robot: Robot) -> list[str]:
+    def names(chosen: np.ndarray) -> str:
+        return ", ".join(np.array(robot.joints)[chosen])
+
+    warnings = []
+    coverage = thresholds.coverage
+    if (still := np.subtract(coverage.position_max, coverage.position_min) < MOVED_RANGE).any():
+        warnings.append(
+            f"{names(still)} did not move, so their friction is unknown. "
+            "Thresholds widen to cautious defaults when they do."
+        )
+    if (poor := np.array(after.rms_nm) > POOR_SHARE * robot.torque_scale).any():
+        warnings.append(
+            f"The model fits {names(poor)} poorly, so thresholds are wide. "
+            "Check the sign, unit and order of the joints, and the direction of gravity."
+        )
+    if any(channel.margin >= MAX_MARGIN for channel in thresholds.channels.values()):
+        warnings.append(
+            "Parts of the data differ so much from the rest that the margins could not be "
+            "validated. Record more of each kind of motion."
+        )
+    return warnings
+
+
+def warnings_on_contacts(pairs: Sequence[Pair]) -> list[str]:
+    """Point at the worst moment if it looks like a contact, which would blunt the thresholds."""
+    sizes, places = [], []
+    for fold, model in pairs:
+        for stretch in fold:
+            seen = stretch.trace(model, default_thresholds(model.robot), "t", "residual")
+            steady = np.abs(seen["residual"][stretch.usable, Band.STEADY])
+            sizes.append((steady / model.robot.torque_scale).max(axis=1))
+            t = seen["t"][stretch.usable][sizes[-1].argmax()]
+            places.append((sizes[-1].max(), f"{stretch.recording.name} at {t:.1f} s"))
+    peak, place = max(places)
+    if peak < max(SUSPECT_SHARE, SUSPECT_PEAK * np.quantile(np.concatenate(sizes), 0.7)):
+        return []
+    return [
+        f"{place} looks like a contact, and the thresholds were widened to allow it. "
+        "If it was one, mark it in a contact column or cut it out, and calibrate again."
+    ]
