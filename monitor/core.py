@@ -15,7 +15,7 @@ from torquewatch.monitor.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.kernel.inputs import MIN_TIMEOUT_S, TIMEOUT_PERIODS
 from torquewatch.monitor.kernel.layout import STATE, Cause, Command
 from torquewatch.monitor.kernel.step import run
-from torquewatch.monitor.model import nominal_model
+from torquewatch.monitor.model import TorqueTerms, nominal_model
 from torquewatch.monitor.robot import Robot, point_mass
 from torquewatch.monitor.state import STATES
 from torquewatch.records import Array, Event, Recording, State
@@ -52,7 +52,7 @@ class Monitor:
             self._added_kg = model.tool.mass_kg + model.payload.mass_kg
             self._added_kg -= calibration.tool.mass_kg + calibration.payload.mass_kg
         self.model = model
-        self.calibrated = calibration is not None
+        self.calibration = calibration
         self._uses_velocity = has_velocity
         self._engine = Engine(model, thresholds, settings, estimate_velocity=not has_velocity)
         self._open: dict[int, Event] = {}
@@ -135,6 +135,10 @@ class Monitor:
         self._added_kg += float(mass_kg)
         return self._added_kg
 
+    def predict(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> TorqueTerms:
+        """Return the torque that the model expects in one state, term by term."""
+        return self.model.torque(q, dq, ddq)
+
     def report_silence(self) -> None:
         """Say that no new sample has come for `timeout_s`. This is a fault."""
         self._command(Command.SOURCE_SILENT)
@@ -156,6 +160,11 @@ class Monitor:
     def external_torque(self) -> Array:
         """The observer's estimate of what the surroundings exert on each joint, (n,) [N m or N]."""
         return np.array(self._engine.now.external[: self._n])
+
+    @property
+    def watched_s(self) -> float:
+        """The time that the samples so far have spanned, without gaps."""
+        return float(self._engine.now.clock)
 
     @property
     def timeout_s(self) -> float:

@@ -1,0 +1,58 @@
+"""Collision detection for robot arms from joint torques. Not a certified safety function.
+
+The names in `__all__` are the whole public interface; docs/reference.md describes them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torquewatch.config.calibration import Calibration, load_calibration
+    from torquewatch.config.settings import Settings, load_settings, settings_from
+    from torquewatch.errors import InputError
+    from torquewatch.monitor.core import Monitor
+    from torquewatch.monitor.model import TorqueTerms
+    from torquewatch.monitor.robot import Robot
+    from torquewatch.offline import Replay, calibrate, load_robot, replay
+    from torquewatch.records import Event, EventKind, State
+else:
+    # Names load on first use, because Numba and Pinocchio take a second to import.
+    _HOMES = {
+        "config.calibration": ("Calibration", "load_calibration"),
+        "config.settings": ("Settings", "load_settings", "settings_from"),
+        "errors": ("InputError",),
+        "monitor.core": ("Monitor",),
+        "monitor.model": ("TorqueTerms",),
+        "monitor.robot": ("Robot",),
+        "offline": ("Replay", "calibrate", "load_robot", "replay"),
+        "records": ("Event", "EventKind", "State"),
+    }
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"torquewatch.{home}"), name)
+        raise AttributeError(f"module 'torquewatch' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "Calibration",
+    "Event",
+    "EventKind",
+    "InputError",
+    "Monitor",
+    "Replay",
+    "Robot",
+    "Settings",
+    "State",
+    "TorqueTerms",
+    "calibrate",
+    "load_calibration",
+    "load_robot",
+    "load_settings",
+    "replay",
+    "settings_from",
+]

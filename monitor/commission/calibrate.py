@@ -7,7 +7,6 @@ import numpy as np
 
 from torquewatch.config.calibration import Calibration, Report, Thresholds, Tuning
 from torquewatch.config.settings import Settings
-from torquewatch.errors import InputError
 from torquewatch.monitor.commission import quality
 from torquewatch.monitor.commission.identify import identify
 from torquewatch.monitor.commission.motion import describe_motion
@@ -37,8 +36,6 @@ class _Fit:
 def calibrate_recordings(
     recordings: Sequence[Recording], robot: Robot, settings: Settings
 ) -> Calibration:
-    for recording in recordings:
-        check_joint_count(recording.name, recording.q.shape[1], robot)
     nominal = nominal_model(robot, settings)
     has_velocity = all(recording.dq is not None for recording in recordings)
     measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
@@ -56,16 +53,6 @@ def calibrate_recordings(
         with_estimated_velocity=estimated.tuning,
         report=_report(measured or estimated, nominal),
     )
-
-
-def check_joint_count(place: str, count: int, robot: Robot) -> None:
-    if count != robot.n:
-        raise InputError(
-            place,
-            f"it has columns for {count} joints, but {robot.name!r} has {robot.n} "
-            f"({', '.join(robot.joints)})",
-            "Use this arm's own log and URDF, and leave out the columns of fingers",
-        )
 
 
 def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:

@@ -37,11 +37,11 @@ class Recipe:
 
 SUDDEN_SLOPES = {Feature.JERK: 0.4, Feature.AFTERSHOCK: 0.04}
 RECIPES = {
-    Band.STEADY: Recipe(1.8, 0.015, 0.035, {Feature.FRICTION: 0.05, Feature.JERK: 0.1}, 1.0),
+    Band.STEADY: Recipe(2.2, 0.015, 0.035, {Feature.FRICTION: 0.05, Feature.JERK: 0.1}, 1.0),
     Band.IMPACT: Recipe(2.0, 0.03, 0.05, SUDDEN_SLOPES),
-    Band.HIT: Recipe(1.5, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.02),
-    Band.PUSH: Recipe(1.5, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.06),
-    Band.LEAN: Recipe(1.5, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.15),
+    Band.HIT: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.02),
+    Band.PUSH: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.06),
+    Band.LEAN: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.15),
 }
 # A contact itself adds speed and jerk. With steeper slopes it could hide behind them.
 MOST_SHARES = {
@@ -52,7 +52,7 @@ MOST_SHARES = {
     Feature.ARM_MOVING: 0.1,
 }
 STICTION_FLOOR = 0.45
-COLLISION_STICTION = 0.6
+COLLISION_STICTION = 0.8
 # A wrist's sensors drift by nearly as much as a shoulder's.
 SMALL_JOINT_SHARE = 0.3
 # The threshold is at least this far above the worst that a left-out fold showed.
@@ -67,7 +67,7 @@ Pair = tuple[Fold, Model]
 def learn_thresholds(
     model: Model, left_out: Sequence[Pair], motion: Motion, frozen_s: Array, period_s: float
 ) -> Thresholds:
-    """Return thresholds for `model`. Each of `left_out` is a fold and the model fitted without it."""
+    """Return thresholds for `model`, from each fold and the model fitted without it."""
     coverage, stiction = _coverage(model, [s for fold, _ in left_out for s in fold], motion)
 
     def having(channels: dict[Band, Channel]) -> Thresholds:
@@ -115,7 +115,7 @@ def _traces(
 
 
 def _peaks(pair: Pair, known: Thresholds, taps: dict[Band, Array]) -> tuple[Array, Array]:
-    """Return per bin the largest residual, (bins, bands, n), and the features, (bins, features, n)."""
+    """Return per bin the largest residual, (bins, bands, n), and the least of each feature."""
     errors, features = [], []
     for stretch, seen in _traces(pair, known, "residual", "features", "bank"):
         for band, weights in taps.items():
