@@ -42,6 +42,7 @@ class Dynamics(Part, frozen=True, kw_only=True):
 class Coverage(Part, frozen=True, kw_only=True):
     """The motion that the thresholds were learned on. Beyond it they widen."""
 
+    moved: list[bool]
     position_min: Values
     position_max: Values
     speed_backward: Sizes
@@ -111,7 +112,8 @@ class Calibration(Part, frozen=True, kw_only=True):
     tool: Load
     payload: Load
     sample_period_s: Annotated[float, Meta(gt=0)]
-    # Velocity estimated from positions is noisier and later, so it is tuned on its own.
+    # Velocity estimated from positions has other noise and comes later, so it is tuned on its
+    # own. The measured one has no tuning where it was absent or clearly the worse of the two.
     with_measured_velocity: Tuning | None
     with_estimated_velocity: Tuning
     report: Report

@@ -29,8 +29,8 @@ class Monitor:
     """Decides, sample by sample, whether an arm may move. It has no clock of its own.
 
     Args:
-        has_velocity: whether samples carry `dq`. Without it, or with a calibration made without
-            it, velocity is estimated from positions.
+        has_velocity: whether samples carry `dq`. Without it, or where the calibration found it
+            better, velocity is estimated from positions.
     """
 
     def __init__(
@@ -43,18 +43,18 @@ class Monitor:
     ) -> None:
         settings = settings or Settings()
         model, thresholds = nominal_model(robot, settings, calibration), default_thresholds(robot)
-        self._added_kg = 0.0
+        self._added_kg, estimate = 0.0, not has_velocity
         if calibration:
             tuning = calibration.with_measured_velocity if has_velocity else None
-            has_velocity = tuning is not None
+            estimate = tuning is None
             tuning = tuning or calibration.with_estimated_velocity
             model, thresholds = model.with_dynamics(tuning.dynamics), tuning.thresholds
             self._added_kg = model.tool.mass_kg + model.payload.mass_kg
             self._added_kg -= calibration.tool.mass_kg + calibration.payload.mass_kg
         self.model = model
         self.calibration = calibration
-        self._uses_velocity = has_velocity
-        self._engine = Engine(model, thresholds, settings, estimate_velocity=not has_velocity)
+        self._has_velocity = has_velocity
+        self._engine = Engine(model, thresholds, settings, estimate_velocity=estimate)
         self._open: dict[int, Event] = {}
         self._changes: list[Event] = []
         self._count = 0
@@ -79,7 +79,7 @@ class Monitor:
             # Without this test NumPy would spread a single value over all joints.
             fits = len(q) == self._n == len(tau)  # type: ignore[arg-type]
             self._t[0], self._q[:], self._tau[:] = t, q, tau  # type: ignore[call-overload]
-            if self._uses_velocity:
+            if self._has_velocity:
                 fits = fits and len(dq) == self._n  # type: ignore[arg-type]
                 self._dq[:] = dq
         except (TypeError, ValueError):
@@ -97,7 +97,7 @@ class Monitor:
     ) -> None:
         """Take many samples, with the same result as `step` on each."""
         shape = (len(recording), self._n)
-        needed = [recording.q, recording.tau, *([recording.dq] if self._uses_velocity else [])]
+        needed = [recording.q, recording.tau, *([recording.dq] if self._has_velocity else [])]
         if any(np.shape(values) != shape for values in needed):
             self._refuse_sample()
         for signals in self._engine.feed(recording, traced=on_signals is not None):
@@ -192,7 +192,7 @@ class Monitor:
         self._row[0, 0] = np.nan
         run(*self._memory, self._row, NO_ROWS, 0)
         self._collect()
-        names = "q, dq and tau" if self._uses_velocity else "q and tau"
+        names = "q, dq and tau" if self._has_velocity else "q and tau"
         raise InputError(
             "sample",
             f"{names} must each hold {self._n} numbers, and t must be a number",

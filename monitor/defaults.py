@@ -45,6 +45,7 @@ def default_thresholds(robot: Robot) -> Thresholds:
     return Thresholds(
         channels={"steady": channel(1.0, []), "push": channel(SUDDEN_FACTOR, taps.tolist())},
         coverage=Coverage(
+            moved=[True] * robot.n,
             position_min=(-1e6 * ones).tolist(),
             position_max=(1e6 * ones).tolist(),
             speed_backward=zeros,

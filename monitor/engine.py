@@ -78,7 +78,7 @@ class Engine:
             recording.q,
             recording.tau,
         )
-        rows[:, 1 + n : 1 + 2 * n] = 0.0 if self.setup.estimate_velocity else recording.dq
+        rows[:, 1 + n : 1 + 2 * n] = 0.0 if recording.dq is None else recording.dq
         trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
         while len(rows):
             block = rows[:TRACE_ROWS] if traced else rows

@@ -10,7 +10,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.monitor.commission import quality
 from torquewatch.monitor.commission.identify import identify
 from torquewatch.monitor.commission.motion import describe_motion
-from torquewatch.monitor.commission.stretches import Survey, deal, survey
+from torquewatch.monitor.commission.stretches import Stretch, Survey, deal, survey
 from torquewatch.monitor.commission.thresholds import Pair, learn_thresholds
 from torquewatch.monitor.kernel.inputs import FROZEN_S
 from torquewatch.monitor.model import Model, nominal_model
@@ -18,6 +18,8 @@ from torquewatch.monitor.robot import Robot
 from torquewatch.records import Recording
 
 FROZEN_MARGIN = 2.0
+# Some controllers report a velocity that is noisier than their own positions imply.
+CLEARLY_QUIETER = 0.8
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class _Fit:
     model: Model
     left_out: list[Pair]
     thresholds: Thresholds
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return [stretch for fold, _ in self.left_out for stretch in fold]
 
     @property
     def tuning(self) -> Tuning:
@@ -39,7 +45,9 @@ def calibrate_recordings(
     nominal = nominal_model(robot, settings)
     has_velocity = all(recording.dq is not None for recording in recordings)
     measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
-    estimated = _fit(recordings, nominal, estimate_velocity=True)
+    estimated = _fit([replace(one, dq=None) for one in recordings], nominal, estimate_velocity=True)
+    if measured and _error_ratio(estimated, measured) < CLEARLY_QUIETER:
+        measured = None
     x, y, z = nominal.gravity_m_s2.tolist()
     return Calibration(
         robot=robot.name,
@@ -69,16 +77,22 @@ def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: 
     return _Fit(surveys, period_s, model, left_out, thresholds)
 
 
+def _error_ratio(one: _Fit, other: _Fit) -> float:
+    first, second = (
+        quality.allowed_error(fit.stretches, fit.model, fit.thresholds) for fit in (one, other)
+    )
+    return float(np.exp(np.mean(np.log(first / second))))
+
+
 def _report(fit: _Fit, nominal: Model) -> Report:
     after = quality.accuracy(fit.left_out)
-    stretches = [stretch for fold, _ in fit.left_out for stretch in fold]
     return Report(
         recordings=[one.recording.name for one in fit.surveys],
         usable_s=float(sum(one.dt[one.usable].sum() for one in fit.surveys)),
         folds=len(fit.left_out),
         before=quality.accuracy([(fold, nominal) for fold, _ in fit.left_out]),
         after=after,
-        sensitivity=quality.sensitivity(stretches, fit.model, fit.thresholds),
+        sensitivity=quality.sensitivity(fit.stretches, fit.model, fit.thresholds),
         warnings=[
             *quality.warnings_on_data(fit.surveys, nominal.robot),
             *quality.warnings_on_fit(fit.thresholds, after, nominal.robot),

@@ -7,12 +7,13 @@ import numpy as np
 
 from torquewatch.monitor.commission.stretches import Stretch
 from torquewatch.monitor.defaults import default_thresholds
-from torquewatch.monitor.kernel.thresholds import MOVED_RANGE
 from torquewatch.monitor.model import Model
 from torquewatch.records import Array, Mask
 
 WINDOW_BINS = 40
 STILL_RANGE = 5e-4
+MOVED_RANGE = 0.05
+MOVED_SPEED = 0.005
 # A speed counts as covered once this many bins were at least as fast.
 COVERING_BINS = 15
 
@@ -29,7 +30,10 @@ class Motion:
 
     @property
     def moved(self) -> Mask:
-        return self.position_max - self.position_min >= MOVED_RANGE
+        """Several still poses span a range too, but show no friction."""
+        fastest = np.maximum(self.speed_backward, self.speed_forward)
+        spans = self.position_max - self.position_min >= MOVED_RANGE
+        return spans & (fastest > MOVED_SPEED + 4 * self.velocity_noise)
 
 
 def describe_motion(stretches: Sequence[Stretch], model: Model) -> Motion:

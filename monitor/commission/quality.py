@@ -10,14 +10,14 @@ from torquewatch.monitor.commission.stretches import Stretch, Survey
 from torquewatch.monitor.commission.thresholds import MAX_MARGIN, Pair
 from torquewatch.monitor.defaults import default_thresholds
 from torquewatch.monitor.kernel.inputs import FROZEN_S
-from torquewatch.monitor.kernel.layout import Band
-from torquewatch.monitor.kernel.thresholds import MOVED_RANGE
+from torquewatch.monitor.kernel.layout import Band, Feature
 from torquewatch.monitor.model import Model
 from torquewatch.monitor.robot import Robot
 from torquewatch.records import Array
 
 # About the observer's own bandwidth, on bins of 10 ms.
 SMOOTHING_POLE = 0.6
+NEGLIGIBLE_SHARE = 0.002
 POSES = 200
 DIRECTIONS = 24
 SHORT_S = 60.0
@@ -45,6 +45,17 @@ def accuracy(pairs: Sequence[Pair]) -> Accuracy:
         rms_nm=np.sqrt(np.mean(error**2, axis=0)).tolist(),
         nmae=(np.abs(error).mean(axis=0) / typical).tolist(),
     )
+
+
+def allowed_error(stretches: Sequence[Stretch], model: Model, thresholds: Thresholds) -> Array:
+    """Return the typical learned threshold of the quick bands, before floors, (2, n)."""
+    traces = ((one, one.trace(model, thresholds, "features")["features"]) for one in stretches)
+    features = np.median(np.concatenate([one.bins(seen)[:, -1] for one, seen in traces]), axis=0)
+    errors = np.full((2, model.robot.n), NEGLIGIBLE_SHARE * model.robot.torque_scale)
+    for row, band in enumerate(("hit", "push")):
+        for name, slopes in thresholds.channels[band].slopes.items():
+            errors[row] += features[Feature[name.upper()]] * slopes
+    return errors
 
 
 def sensitivity(stretches: Sequence[Stretch], model: Model, thresholds: Thresholds) -> Sensitivity:
@@ -109,11 +120,10 @@ def warnings_on_fit(thresholds: Thresholds, after: Accuracy, robot: Robot) -> li
         return ", ".join(np.array(robot.joints)[chosen])
 
     warnings = []
-    coverage = thresholds.coverage
-    if (still := np.subtract(coverage.position_max, coverage.position_min) < MOVED_RANGE).any():
+    if (still := ~np.array(thresholds.coverage.moved)).any():
         warnings.append(
-            f"{names(still)} did not move, so their friction is unknown. "
-            "Thresholds widen to cautious defaults when they do."
+            f"{names(still)} did not move, so their friction is unknown. Their thresholds widen "
+            "once they move, but a start may stop the arm. Calibrate on the motion it will make."
         )
     if (poor := np.array(after.rms_nm) > POOR_SHARE * robot.torque_scale).any():
         warnings.append(

@@ -9,7 +9,7 @@ from torquewatch.config.calibration import Channel, Coverage, Thresholds
 from torquewatch.monitor.commission.envelope import upper_envelope
 from torquewatch.monitor.commission.filters import matched_taps
 from torquewatch.monitor.commission.motion import Motion
-from torquewatch.monitor.commission.stretches import Fold, Stretch
+from torquewatch.monitor.commission.stretches import BIN_S, Fold, Stretch
 from torquewatch.monitor.defaults import default_thresholds
 from torquewatch.monitor.kernel.layout import FEATURES, Band, Feature
 from torquewatch.monitor.model import Model
@@ -35,13 +35,14 @@ class Recipe:
     rise_s: float | None = None
 
 
-SUDDEN_SLOPES = {Feature.JERK: 0.4, Feature.AFTERSHOCK: 0.04}
+STEADY_SLOPES = {Feature.FRICTION: 0.05, Feature.GRAVITY: 0.035, Feature.JERK: 0.1}
+SUDDEN_SLOPES = {Feature.JERK: 0.5, Feature.AFTERSHOCK: 0.04}
 RECIPES = {
-    Band.STEADY: Recipe(2.2, 0.015, 0.035, {Feature.FRICTION: 0.05, Feature.JERK: 0.1}, 1.0),
+    Band.STEADY: Recipe(2.2, 0.022, 0.035, STEADY_SLOPES, most_jerk=1.0),
     Band.IMPACT: Recipe(2.0, 0.03, 0.05, SUDDEN_SLOPES),
-    Band.HIT: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.02),
-    Band.PUSH: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.06),
-    Band.LEAN: Recipe(1.8, 0.004, 0.02, SUDDEN_SLOPES, rise_s=0.15),
+    Band.HIT: Recipe(1.8, 0.009, 0.02, SUDDEN_SLOPES, rise_s=0.02),
+    Band.PUSH: Recipe(1.8, 0.009, 0.02, SUDDEN_SLOPES, rise_s=0.06),
+    Band.LEAN: Recipe(1.8, 0.009, 0.02, SUDDEN_SLOPES, rise_s=0.15),
 }
 # A contact itself adds speed and jerk. With steeper slopes it could hide behind them.
 MOST_SHARES = {
@@ -54,10 +55,13 @@ MOST_SHARES = {
 STICTION_FLOOR = 0.45
 COLLISION_STICTION = 0.8
 # A wrist's sensors drift by nearly as much as a shoulder's.
-SMALL_JOINT_SHARE = 0.3
+SMALL_JOINT_SHARE = 0.4
 # The threshold is at least this far above the worst that a left-out fold showed.
 HEADROOM = 1.1
 MAX_MARGIN = 3.0
+# Less motion than this lacks some of the rare errors, so it takes up to this much more margin.
+AMPLE_S = 150.0
+SHORT_MARGIN = 0.35
 # An impact is over before a slower stream's next sample.
 IMPACT_PERIOD_S = 0.0045
 
@@ -156,7 +160,9 @@ def _channel(
             )
             floored = np.maximum(envelope, contact_floor[j] / recipe.margin)
             worst = max(worst, float((error[outside] / floored).max()))
-    margin = float(np.clip(HEADROOM * worst, recipe.margin, MAX_MARGIN))
+    shortfall = max(0.0, 1 - len(fold) * BIN_S / AMPLE_S) if moved else 0.0
+    least_margin = recipe.margin * (1 + SHORT_MARGIN * shortfall)
+    margin = float(np.clip(HEADROOM * worst, least_margin, MAX_MARGIN))
     return Channel(
         slopes={f.name.lower(): (margin * slopes[f]).tolist() for f in Feature if slopes[f].any()},
         contact_floor=contact_floor.tolist(),
@@ -178,6 +184,7 @@ def _coverage(model: Model, stretches: Sequence[Stretch], motion: Motion) -> tup
         rows.append([stretch.bins(values)[:, -1] for values in signals])
     inertia, gravity, sigma = map(np.concatenate, zip(*rows, strict=True))
     coverage = Coverage(
+        moved=motion.moved.tolist(),
         position_min=motion.position_min.tolist(),
         position_max=motion.position_max.tolist(),
         speed_backward=motion.speed_backward.tolist(),

@@ -4,14 +4,14 @@ import math
 
 from torquewatch.monitor.kernel.events import is_open, report
 from torquewatch.monitor.kernel.jit import compiled
-from torquewatch.monitor.kernel.layout import Band, Cause, Record
+from torquewatch.monitor.kernel.layout import NO_JOINT, Band, Cause, Record
 from torquewatch.monitor.kernel.maths import gain, larger
 
 SMOOTHING_RATE = 80.0
 MEMORY_RATE = 8.0
 # A push can take a joint's torque through zero, but not drop it there at once and keep it there.
 DEAD_SHARE = 0.04
-COLLAPSE_SHARE = 0.35
+COLLAPSE_SHARE = 0.55
 COLLAPSED_S = 0.1
 DEAD_S = 1.0
 FALLING_SHARE = 0.25
@@ -20,6 +20,7 @@ WEAK_S = 1.5
 WEAK_SHARE = 0.2
 WEAK_SPREAD = 0.5
 WEAK_MISFIT = 0.4
+SEVERAL_JOINTS = -2
 
 
 @compiled
@@ -52,11 +53,11 @@ def check_dead_drive(setup: Record, now: Record) -> None:
 @compiled
 def _lone_joint(setup: Record, now: Record) -> int:
     """Return the only joint that is over its steady threshold, or a negative number."""
-    found = -1
+    found = NO_JOINT
     for j in range(setup.n):
         if abs(now.steady[j]) > now.threshold[Band.STEADY.value, j]:
             if found >= 0:
-                return -2
+                return SEVERAL_JOINTS
             found = j
     return found
 
@@ -67,8 +68,9 @@ def check_weak_drive(setup: Record, now: Record, dt: float) -> None:
 
     No outside force does that. The arm has stopped for a collision by then; this names the cause.
     """
-    lone = _lone_joint(setup, now)
-    if lone == -2 or (lone >= 0 and lone != now.weak_joint):
+    # A load that has been named can also grow in step with the torque.
+    lone = SEVERAL_JOINTS if is_open(now, Cause.PAYLOAD.value) else _lone_joint(setup, now)
+    if lone == SEVERAL_JOINTS or (lone >= 0 and lone != now.weak_joint):
         now.weak_joint = lone
         now.weak_s = now.weak_p = now.weak_pp = now.weak_pe = now.weak_ee = 0.0
     j = now.weak_joint
@@ -87,7 +89,7 @@ def check_weak_drive(setup: Record, now: Record, dt: float) -> None:
     spread = math.sqrt(larger(now.weak_pp / now.weak_s - (now.weak_p / now.weak_s) ** 2, 0.0))
     strays = abs(now.steady[j] - share * model) > threshold and now.weak_s > WEAK_S
     if misfit > WEAK_MISFIT * threshold or strays or abs(share) < WEAK_SHARE:
-        now.weak_joint = -1
+        now.weak_joint = NO_JOINT
     elif is_open(now, Cause.TORQUE_LOSS.value) or (
         now.weak_s >= WEAK_S and abs(share) * spread > WEAK_SPREAD * threshold
     ):

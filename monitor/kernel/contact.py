@@ -3,7 +3,7 @@
 from torquewatch.monitor.kernel.events import close, is_open, latest, report
 from torquewatch.monitor.kernel.jit import compiled
 from torquewatch.monitor.kernel.layout import BANDS, Band, Cause, Record
-from torquewatch.monitor.kernel.maths import larger
+from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.records import Array
 
 # A touch lasts until every band has stayed below this share of its contact threshold.
@@ -12,6 +12,10 @@ RELEASE_S = 0.06
 # It also lasts while the quiet band stays this far from where it was before the touch.
 HELD_SHARE = 0.6
 LET_GO_SHARE = 0.25
+# An arm rings when it is let go. Below this share of the collision threshold that ends the touch,
+# and the next contact must stand out from the ring. The collision threshold does not change.
+RINGING_SHARE = 0.6
+RING_FADE_RATE = 2.0
 BASELINE_RATE = 5.0
 TOUCHED_BASELINE_RATE = 0.5
 LET_GO_BASELINE_RATE = 25.0
@@ -52,13 +56,16 @@ def _open(setup: Record, now: Record, cause: int, thresholds: Array) -> None:
 
 @compiled
 def _is_held(setup: Record, now: Record) -> bool:
-    load, held = 0.0, False
+    added, whole, held = 0.0, 0.0, False
     for j in range(setup.n):
-        change = abs(now.residual[Band.STEADY.value, j] - now.baseline[j])
-        load = larger(load, change / setup.contact_floor[Band.STEADY.value, j])
+        steady, unit = now.residual[Band.STEADY.value, j], setup.contact_floor[Band.STEADY.value, j]
+        added = larger(added, abs(steady - now.untouched[j]) / unit)
+        whole = larger(whole, abs(steady) / unit)
+        change = abs(steady - now.baseline[j])
         held |= change > HELD_SHARE * now.contact_threshold[Band.LEAN.value, j]
-    now.peak_load = larger(now.peak_load, load)
-    now.let_go = load < LET_GO_SHARE * now.peak_load
+    now.peak_load = larger(now.peak_load, added)
+    # The baseline may have taken in the start of a slow touch, so a return to zero counts too.
+    now.let_go = min(added, whole) < LET_GO_SHARE * now.peak_load
     return held and not now.let_go
 
 
@@ -79,14 +86,23 @@ def detect_contact(setup: Record, now: Record) -> None:
     if not is_open(now, Cause.COLLISION.value):
         if collision >= 1:
             _open(setup, now, Cause.COLLISION.value, now.threshold)
-        elif contact >= 1 and not is_open(now, Cause.CONTACT.value):
+        elif contact >= larger(now.ring, 1.0) and not is_open(now, Cause.CONTACT.value):
             _open(setup, now, Cause.CONTACT.value, now.contact_threshold)
     if not now.open_causes & TOUCH_CAUSES:
+        now.ring *= 1.0 - gain(RING_FADE_RATE, now.dt)
         now.peak_load = 0.0
         now.let_go = 0
+        for j in range(setup.n):
+            now.untouched[j] = now.baseline[j]
         return
-    lasts = _is_held(setup, now) or contact > RELEASE_SHARE or is_open(now, Cause.PAYLOAD.value)
-    now.quiet_s = 0.0 if lasts else now.quiet_s + now.dt
+    held = _is_held(setup, now) or is_open(now, Cause.PAYLOAD.value)
+    only_rings = now.let_go and collision < RINGING_SHARE
+    if held or (contact > RELEASE_SHARE and not only_rings):
+        now.quiet_s = now.ring = 0.0
+        return
+    now.quiet_s += now.dt
+    now.ring = larger(now.ring, contact / RELEASE_SHARE)
     if now.quiet_s >= RELEASE_S:
+        now.quiet_s = 0.0
         close(now, Cause.CONTACT.value)
         close(now, Cause.COLLISION.value)

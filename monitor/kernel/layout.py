@@ -137,7 +137,7 @@ SETUP = np.dtype(
         *_floats("slopes", shape=(BANDS, FEATURES, MAX_JOINTS)),
         *_per_joint("contact_floor", "collision_floor", rows=BANDS),
         *_per_joint("position_min", "position_max", "speed_backward", "speed_forward"),
-        *_per_joint("inertial_torque", "gravity_sigma"),
+        *_per_joint("moved", "inertial_torque", "gravity_sigma"),
         *_per_joint("scale", "frozen_s", "peak_limit", "continuous_limit"),
     ]
 )
@@ -181,12 +181,14 @@ STATE = np.dtype(
         # Observer.
         *_per_joint("last_momentum", "last_dq", "inertia", "friction", "flex", "sticking"),
         *_per_joint("centred", "baseline", "impact", "settling", "steady"),
+        *_per_joint("fresh", "raw", "raw_dq"),
         *_per_joint("flex_lag", rows=4),
+        *_floats("braking_s"),
         # Thresholds.
-        *_floats("arm_speed_squared", "aftershock", "shock_lag", "quiet_s", "peak_load"),
+        *_floats("arm_speed_squared", "aftershock", "shock_lag", "quiet_s", "peak_load", "ring"),
         *_integers("let_go"),
         *_per_joint("jerk_lag", rows=3),
-        *_per_joint("widening", "steady_error"),
+        *_per_joint("untouched", "widening", "steady_error"),
         *_per_joint("contact_threshold", rows=BANDS),
         # Limits and actuators.
         *_per_joint("heat", "smooth_tau", "recent_tau", "slack_s"),

@@ -5,6 +5,9 @@ on the momentum that each step leaves unexplained. That difference is formed onc
 several filters. A residual has the sign of the torque that the surroundings put on the arm.
 """
 
+import math
+
+from torquewatch.monitor.kernel.drive import REST_SPEED
 from torquewatch.monitor.kernel.jit import compiled
 from torquewatch.monitor.kernel.layout import (
     BANDS,
@@ -24,6 +27,9 @@ BANK_RATE = 100.0
 CREEP_WEIGHT = 1.3
 BASELINE_START_S = 0.1
 SETTLING_S = 0.2
+SPIKE_SHARE = 0.1
+BRAKED_SPEED_SHARE = 0.8
+BRAKING_S = 0.016
 
 
 @compiled
@@ -48,14 +54,35 @@ def _beyond_stiction(setup: Record, now: Record, j: int) -> float:
 
 
 @compiled
+def _read_raw(setup: Record, now: Record) -> None:
+    """Set `raw`, but hold it for a moment when a drive brakes with a spike of torque.
+
+    A programmed hard stop does that. A hit that slows the arm has the other sign, so never waits.
+    """
+    braking = False
+    for j in range(setup.n):
+        now.fresh[j] = _beyond_stiction(setup, now, j)
+        heading = math.copysign(1.0, now.raw_dq[j])
+        speed = heading * now.raw_dq[j]
+        halts = speed > REST_SPEED and heading * now.dq[j] < BRAKED_SPEED_SHARE * speed
+        braking |= halts and heading * (now.fresh[j] - now.raw[j]) > SPIKE_SHARE * setup.scale[j]
+    now.braking_s = now.braking_s + now.dt if braking and now.settled else 0.0
+    if 0 < now.braking_s < BRAKING_S:
+        return
+    for j in range(setup.n):
+        now.raw[j], now.raw_dq[j] = now.fresh[j], now.dq[j]
+
+
+@compiled
 def observe(setup: Record, now: Record, baseline_rate: float) -> None:
     """Update `external` and every band of `residual` from the predicted torque."""
     dt = now.dt
     observer, steady = gain(OBSERVER_RATE, dt), gain(STEADY_RATE, dt)
     impact, bank = gain(IMPACT_RATE, dt), gain(BANK_RATE, dt)
     baseline = gain(baseline_rate, dt)
+    _read_raw(setup, now)
     for j in range(setup.n):
-        raw = _beyond_stiction(setup, now, j)
+        raw = now.raw[j]
         now.external[j] += observer * (raw - now.external[j])
         now.settling[j] += steady * (now.external[j] - now.settling[j])
         now.steady[j] += steady * (now.settling[j] - now.steady[j])

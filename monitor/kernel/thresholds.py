@@ -8,7 +8,7 @@ from torquewatch.monitor.kernel.layout import BANDS, FEATURES, Band, Feature, Re
 from torquewatch.monitor.kernel.maths import clip, gain, larger, row
 
 # Both levels rest on the same learned error; contact takes less margin and has lower floors.
-CONTACT_SHARE = 0.88
+CONTACT_SHARE = 0.78
 
 SMOOTHING_RATE = 22.0
 JERK_RATE = 65.0
@@ -28,7 +28,7 @@ UNKNOWN_STICTION = 0.15
 UNKNOWN_INERTIA = 0.4
 FREE_INERTIA = 0.03
 GRAVITY_SIGMAS = 3.0
-MOVED_RANGE = 0.05
+STRAYING_S = 0.1
 FREE_OFFSET = 0.008
 STRAYED_OFFSET = 0.02
 
@@ -104,13 +104,23 @@ def update_gravity_sigma(setup: Record, now: Record) -> None:
 
 
 @compiled
-def _widening(setup: Record, now: Record, j: int) -> float:
+def _strayed(setup: Record, now: Record) -> float:
+    """Return, from 0 to 1, how surely a joint that stood still in calibration has left its place."""
+    outside = 0.0
+    for j in range(setup.n):
+        if not setup.moved[j]:
+            beyond = larger(setup.position_min[j] - now.q[j], now.q[j] - setup.position_max[j])
+            outside = larger(outside, larger(beyond, STRAYING_S * abs(now.dq[j])))
+    return clip((outside - FREE_OFFSET) / STRAYED_OFFSET, 0.0, 1.0)
+
+
+@compiled
+def _widening(setup: Record, now: Record, j: int, strayed: float) -> float:
     covered = setup.speed_forward[j] if now.dq[j] > 0 else setup.speed_backward[j]
     faster = larger(abs(now.dq[j]) - covered - FREE_SPEED - 3 * setup.velocity_noise[j], 0.0)
     share = UNKNOWN_VISCOUS * faster + UNKNOWN_COULOMB * faster / (faster + 3 * covered + 0.01)
-    if setup.position_max[j] - setup.position_min[j] < MOVED_RANGE:
-        outside = larger(setup.position_min[j] - now.q[j], now.q[j] - setup.position_max[j])
-        share += UNKNOWN_STICTION * clip((outside - FREE_OFFSET) / STRAYED_OFFSET, 0.0, 1.0)
+    if not setup.moved[j]:
+        share += UNKNOWN_STICTION * strayed
     harder = now.features[Feature.INERTIA.value, j] - setup.inertial_torque[j]
     return float(
         share * setup.scale[j]
@@ -122,8 +132,9 @@ def _widening(setup: Record, now: Record, j: int) -> float:
 @compiled
 def update_thresholds(setup: Record, now: Record) -> None:
     fade, scale = 1.0 - gain(PEAK_FADE_RATE, now.dt), setup.threshold_scale
+    strayed = _strayed(setup, now)
     for j in range(setup.n):
-        now.widening[j] = larger(_widening(setup, now, j), fade * now.widening[j])
+        now.widening[j] = larger(_widening(setup, now, j, strayed), fade * now.widening[j])
         for band in range(BANDS):
             error = now.widening[j]
             for feature in range(FEATURES):
