@@ -13,7 +13,7 @@ from torquewatch.monitor.defaults import default_thresholds
 from torquewatch.monitor.describe import describe
 from torquewatch.monitor.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.kernel.inputs import MIN_TIMEOUT_S, TIMEOUT_PERIODS
-from torquewatch.monitor.kernel.layout import STATE, Cause, Command
+from torquewatch.monitor.kernel.layout import Cause, Command, word_of
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.model import TorqueTerms, nominal_model
 from torquewatch.monitor.robot import Robot, point_mass
@@ -22,7 +22,7 @@ from torquewatch.records import Array, Event, Recording, State
 
 WATCHING = STATES.index(State.WATCHING)
 # Reading a record's field by name takes longer than the whole compiled step.
-STATE_AT, EVENT_COUNT_AT = ((STATE.fields or {})[name][1] // 8 for name in ("state", "event_count"))
+STATE_AT, EVENT_COUNT_AT = word_of("state"), word_of("event_count")
 
 
 class Monitor:
@@ -98,7 +98,7 @@ class Monitor:
         """Take many samples, with the same result as `step` on each."""
         shape = (len(recording), self._n)
         needed = [recording.q, recording.tau, *([recording.dq] if self._has_velocity else [])]
-        if any(np.shape(values) != shape for values in needed):
+        if any(values is None or values.shape != shape for values in needed):
             self._refuse_sample()
         for signals in self._engine.feed(recording, traced=on_signals is not None):
             self._collect()

@@ -104,7 +104,9 @@ class Model:
             Term.DAHL_LOAD: sign * load,
             Term.SIGNED_LOAD: sliding * gravity,
         }
-        return np.array([self.drive[k] * terms[Term(k)] for k in range(FIRST_RIPPLE)]).sum(axis=0)
+        ordered = [terms[Term(k)] for k in range(FIRST_RIPPLE)]
+        friction: Array = (self.drive[:FIRST_RIPPLE] * ordered).sum(axis=0)
+        return friction
 
     def stiction(self, gravity: Array) -> Array:
         """Return the most friction that a joint at rest can hold, under a gravity torque."""

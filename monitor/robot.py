@@ -67,7 +67,8 @@ class Robot:
         """
         weight_n = self.inertial[:, 0].sum() * STANDARD_GRAVITY_M_S2
         lever_m = np.maximum(self.lever_m, self.lever_m[0] / 4)
-        return np.minimum(self.effort_limit, weight_n * np.where(self.slides, 1.0, lever_m))
+        scale: Array = weight_n * np.where(self.slides, 1.0, lever_m)
+        return np.minimum(self.effort_limit, scale)
 
     def unit(self, joint: int) -> str:
         return "N" if self.slides[joint] else "Nm"
@@ -81,4 +82,4 @@ def point_mass(mass_kg: float, centre_m: Array) -> Array:
     """Return the dynamic parameters of a point mass, (10,)."""
     x, y, z = centre_m
     second = [y * y + z * z, -x * y, x * x + z * z, -x * z, -y * z, x * x + y * y]
-    return mass_kg * np.array([1.0, x, y, z, *second])
+    return np.array([1.0, x, y, z, *second], dtype=np.float64) * mass_kg

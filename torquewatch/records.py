@@ -1,5 +1,6 @@
 """Plain values that pass between the layers. Joint vectors are SI, in the chain's order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -73,6 +74,12 @@ class Recording:
     dq: Array | None
     tau: Array
     contact: Mask | None = None
+
+    @classmethod
+    def of(cls, name: str, samples: Sequence[Sample]) -> "Recording":
+        t, q, dq, tau = zip(*samples, strict=True)
+        velocity = None if dq[0] is None else np.array(dq)
+        return cls(name, np.array(t), np.array(q), velocity, np.array(tau))
 
     def __len__(self) -> int:
         return len(self.t)

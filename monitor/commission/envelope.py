@@ -24,7 +24,7 @@ def upper_envelope(features: Array, error: Array, least: Array, most: Array) -> 
     scaled, target = features / size, error / unit
     lowest = least * size / unit
     lowest[0] = max(lowest[0], np.quantile(target, CONSTANT_QUANTILE))
-    bounds = np.column_stack([lowest, np.maximum(lowest, most * size / unit)])
+    bounds = list(zip(lowest, np.maximum(lowest, most * size / unit), strict=True))
     slopes, active = lowest, np.empty(0, dtype=int)
     # Few samples touch the envelope, so they are added as they are found.
     for _ in range(MAX_ROUNDS):
@@ -37,6 +37,6 @@ def upper_envelope(features: Array, error: Array, least: Array, most: Array) -> 
         if solved.x is None:
             break
         slopes = np.maximum(solved.x, lowest)
-    slopes = slopes * unit / size
-    slopes[0] += max(0.0, (error - features @ slopes).max())
-    return slopes
+    found: Array = slopes * unit / size
+    found[0] += max(0.0, (error - features @ found).max())
+    return found

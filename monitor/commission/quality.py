@@ -23,7 +23,7 @@ DIRECTIONS = 24
 SHORT_S = 60.0
 POOR_SHARE = 0.05
 SUSPECT_PEAK = 7.0
-SUSPECT_SHARE = 0.03
+SUSPECT_SHARE = 0.05
 
 
 def accuracy(pairs: Sequence[Pair]) -> Accuracy:
@@ -90,9 +90,9 @@ def _directions() -> Array:
 
 def warnings_on_data(surveys: Sequence[Survey], robot: Robot) -> list[str]:
     warnings = []
-    if (clean_s := sum(one.clean_s for one in surveys)) < SHORT_S:
+    if (usable_s := sum(one.dt[one.usable].sum() for one in surveys)) < SHORT_S:
         warnings.append(
-            f"Only {clean_s:.0f} s of data. Rare errors may be missing from it; "
+            f"Only {usable_s:.0f} s of usable data. Rare errors may be missing from it; "
             "a few minutes of the arm's real work give safer margins."
         )
     for one in surveys:

@@ -83,7 +83,7 @@ def learn_thresholds(
     ) -> dict[Band, Channel]:
         peaks = [_peaks(pair, known, taps) for pair in left_out]
         return {
-            band: _channel(band, peaks, model.robot, stiction, taps.get(band), motion.moved.any())
+            band: _channel(band, peaks, model.robot, stiction, taps.get(band), any(motion.moved))
             for band in bands
         }
 

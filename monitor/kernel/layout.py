@@ -208,6 +208,12 @@ STATE = np.dtype(
 )
 
 
+def word_of(name: str) -> int:
+    """Return where a field of `STATE` starts in the flat array."""
+    fields: Any = STATE.fields
+    return int(fields[name][1]) // 8
+
+
 def allocate(dtype: np.dtype[Any]) -> tuple[Any, Record]:
     """Return zeroed memory as the flat array that the kernel takes, and as a record."""
     flat = np.zeros(dtype.itemsize // 8)

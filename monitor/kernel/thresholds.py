@@ -105,7 +105,7 @@ def update_gravity_sigma(setup: Record, now: Record) -> None:
 
 @compiled
 def _strayed(setup: Record, now: Record) -> float:
-    """Return, from 0 to 1, how surely a joint that stood still in calibration has left its place."""
+    """Return, from 0 to 1, how surely a joint that never moved in calibration does so now."""
     outside = 0.0
     for j in range(setup.n):
         if not setup.moved[j]:

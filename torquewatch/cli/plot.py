@@ -1,0 +1,101 @@
+"""Residuals against thresholds, in memory that does not grow with the log."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from torquewatch.cli.terminal import printable
+from torquewatch.errors import InputError
+from torquewatch.files import write_whole
+from torquewatch.monitor.engine import Signals
+from torquewatch.monitor.robot import Robot
+from torquewatch.records import Array, Event, EventKind
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMATS = ("png", "svg", "pdf")
+MAX_POINTS = 3000
+COLOURS = {
+    EventKind.CONTACT: "#e69f00",
+    EventKind.COLLISION: "#d7191c",
+    EventKind.PAYLOAD_CHANGE: "#7b3294",
+    EventKind.TORQUE_LIMIT: "#008b8b",
+    EventKind.FAULT: "#000000",
+}
+# What a point holds for each joint.
+TIME, RESIDUAL, THRESHOLD, SHARE = range(4)
+
+
+def check_image_path(path: str) -> None:
+    if Path(path).suffix[1:].lower() not in FORMATS:
+        raise InputError(path, "this is not the name of an image", "End it in .png, .svg or .pdf")
+
+
+class ResidualPlot:
+    """Shows for each joint the band that is nearest its threshold.
+
+    Neighbouring samples merge into the one that came nearest, so no crossing is thinned away.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._points = self._waiting = np.empty((0, 4, robot.n))
+        self._samples_a_point = 1
+
+    def add(self, signals: Signals) -> None:
+        watched, n = signals["settled"] > 0, self._robot.n
+        residual = signals["residual"][watched, :, :n]
+        threshold = signals["threshold"][watched, :, :n]
+        share = np.abs(residual) / np.maximum(threshold, 1e-12)
+        band = share.argmax(axis=1)[:, None]
+        nearest = [np.take_along_axis(v, band, axis=1) for v in (residual, threshold, share)]
+        t = np.broadcast_to(signals["t"][watched, None, None], band.shape)
+        samples = np.concatenate([self._waiting, np.concatenate([t, *nearest], axis=1)])
+        whole = len(samples) - len(samples) % self._samples_a_point
+        merged, self._waiting = _merge(samples[:whole], self._samples_a_point), samples[whole:]
+        self._points = np.concatenate([self._points, merged])
+        while len(self._points) > MAX_POINTS:
+            even = len(self._points) // 2 * 2
+            self._points = np.concatenate([_merge(self._points[:even], 2), self._points[even:]])
+            self._samples_a_point *= 2
+
+    def save(self, path: str, title: str, events: Sequence[Event]) -> None:
+        # Matplotlib takes longer to import than most replays take to run.
+        from matplotlib.figure import Figure
+
+        points = np.concatenate([self._points, self._waiting])
+        figure = Figure(figsize=(13, 1.2 + 1.3 * self._robot.n), layout="constrained")
+        panels = figure.subplots(self._robot.n, sharex=True, squeeze=False)[:, 0]
+        for j, panel in enumerate(panels):
+            self._draw_joint(panel, j, points[:, :, j], events)
+        panels[-1].set_xlabel("time [s]")
+        handles, labels = panels[0].get_legend_handles_labels()
+        figure.legend(handles, labels, loc="outside lower center", ncols=7, frameon=False)
+        figure.suptitle(printable(Path(title).name), parse_math=False)
+        image = io.BytesIO()
+        figure.savefig(image, format=Path(path).suffix[1:].lower(), dpi=110)
+        write_whole(path, image.getvalue())
+
+    def _draw_joint(self, panel: "Axes", j: int, points: Array, events: Sequence[Event]) -> None:
+        t, residual, threshold = points[:, TIME], points[:, RESIDUAL], points[:, THRESHOLD]
+        panel.fill_between(t, -threshold, threshold, color="#dde5ec", lw=0, label="allowed")
+        panel.plot(t, residual, color="#1f5f99", lw=0.6, label="residual nearest its threshold")
+        for kind, colour in COLOURS.items():
+            if starts := [event.start_s for event in events if event.kind == kind]:
+                edge = panel.get_xaxis_transform()
+                panel.vlines(
+                    starts, 0, 1, transform=edge, color=colour, lw=0.8, label=kind, zorder=1
+                )
+        name = printable(self._robot.joints[j])
+        panel.set_ylabel(f"{name}\n[{self._robot.unit(j)}]", parse_math=False, fontsize=9)
+        panel.margins(x=0)
+
+
+def _merge(points: Array, size: int) -> Array:
+    groups = points.reshape(-1, size, *points.shape[1:])
+    nearest = groups[:, :, SHARE].argmax(axis=1)[:, None, None]
+    return np.take_along_axis(groups, nearest, axis=1)[:, 0]

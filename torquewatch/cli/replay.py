@@ -1,0 +1,54 @@
+"""`torquewatch replay`."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from contextlib import closing
+from dataclasses import asdict
+
+from torquewatch.cli.common import arm_and_settings, compile_notice
+from torquewatch.cli.plot import ResidualPlot, check_image_path
+from torquewatch.cli.terminal import Progress, show, show_table, tell
+from torquewatch.files import check_output
+from torquewatch.hardware.logs.plain import PlainLog
+from torquewatch.offline import Replay, monitor_for, play
+
+REPLAY_VERSION = 1
+
+
+def main(args: Namespace) -> int:
+    robot, settings = arm_and_settings(args)
+    if args.plot is not None:
+        check_image_path(args.plot)
+        check_output(args.plot, [args.log, robot, args.calibration, args.config])
+    with PlainLog(args.log) as log:
+        with compile_notice():
+            monitor = monitor_for(log, robot, args.calibration, settings)
+        plot = ResidualPlot(monitor.model.robot) if args.plot else None
+        with closing(Progress("Replaying")) as progress:
+            result = play(
+                log, monitor, lambda: progress.update(log.progress), plot.add if plot else None
+            )
+    for warning in result.warnings:
+        tell(f"Warning: {warning}")
+    if plot:
+        plot.save(args.plot, args.log, result.events)
+        tell(f"Wrote {args.plot}.")
+    if args.json:
+        print(json.dumps({"version": REPLAY_VERSION, **asdict(result)}, indent=1, allow_nan=False))
+    else:
+        _show_events(result)
+    return 0
+
+
+def _show_events(result: Replay) -> None:
+    if result.events:
+        show_table(
+            ("start [s]", "end [s]", "kind", "what happened"),
+            ((f"{e.start_s:.3f}", f"{e.end_s:.3f}", e.kind, e.message) for e in result.events),
+            align=">><<",
+        )
+        show()
+    counts = Counter(event.kind for event in result.events)
+    found = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "no events"
+    show(f"{result.samples} samples, {result.duration_s:.1f} s: {found}.")
