@@ -1,0 +1,1 @@
+"""Samples and permits on a CAN bus."""

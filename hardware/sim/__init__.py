@@ -1,0 +1,1 @@
+"""A simulated arm, for the demo, tests and benchmarks."""
