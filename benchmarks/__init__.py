@@ -1,0 +1,1 @@
+"""Detection quality, speed and memory, each beside a baseline from the same run."""
