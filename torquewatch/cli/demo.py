@@ -25,7 +25,7 @@ from torquewatch.watcher import Watcher
 REHEARSAL_S = 24.0
 HALTED_SPEED = 0.03
 PATIENCE_S = 6.0
-TAP_N = (0.0, 0.0, -1.6)
+TAP_N = (0.0, 0.0, -1.4)
 HIT_N = (0.0, 45.0, 0.0)
 PAYLOAD_KG = 1.5
 
