@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Meta, Struct, field
 
+from torquewatch.config.robots import BUILT_IN
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text
 
@@ -76,7 +77,9 @@ def load_settings(path: PathLike) -> Settings:
     settings = settings_from(table, place=path)
 
     def beside_file(name: str | None) -> str | None:
-        return name and str(Path(path).parent / name)
+        if name is None or (name in BUILT_IN and not (Path(path).parent / name).is_file()):
+            return name
+        return str(Path(path).parent / name)
 
     robot = msgspec.structs.replace(
         settings.robot,

@@ -14,7 +14,11 @@ DEAD_SHARE = 0.04
 COLLAPSE_SHARE = 0.55
 COLLAPSED_S = 0.1
 DEAD_S = 1.0
-FALLING_SHARE = 0.25
+FALLING_SHARE = 0.65
+FALLING_WEIGHT_SHARE = 0.08
+# A reading of exactly zero is no noise and no push, so it counts even below the thresholds.
+MISSED_SHARE = 0.04
+ZERO_S = 0.25
 
 WEAK_S = 1.5
 WEAK_SHARE = 0.2
@@ -35,10 +39,15 @@ def check_dead_drive(setup: Record, now: Record) -> None:
         # A dead joint that falls freely agrees with the model, so its weight counts too.
         weight = abs(now.gravity[j] + now.friction[j]) - now.slack[j]
         needed = larger(model, weight)
-        reads_dead = needed > threshold and reading < DEAD_SHARE * needed
-        falls_anyway = weight > threshold and reading - model > threshold
-        falls_anyway = falls_anyway and model < FALLING_SHARE * weight
-        falls_anyway = falls_anyway and now.jerk_lag[2, j] * now.gravity[j] < -0.5 * weight * weight
+        missed = now.tau[j] == 0 and needed > MISSED_SHARE * setup.scale[j]
+        now.zero_s[j] = now.zero_s[j] + now.dt if missed else 0.0
+        if now.zero_s[j] >= ZERO_S:
+            report(now, Cause.TORQUE_LOSS.value, j, threshold, 1.0)
+        # The fall itself widens the threshold, so it is judged by the joint's scale instead.
+        falls = weight > FALLING_WEIGHT_SHARE * setup.scale[j] and model < FALLING_SHARE * weight
+        reads_dead = (needed > threshold or falls) and reading < DEAD_SHARE * needed
+        dropping = now.jerk_lag[2, j] * now.gravity[j] < -0.5 * weight * weight
+        falls_anyway = falls and dropping and reading - model > threshold
         if not (reads_dead or falls_anyway):
             now.slack_s[j] = 0.0
             continue

@@ -56,8 +56,8 @@ def _is_finite(setup: Record, now: Record, sample: Array) -> bool:
 
 @compiled
 def _check_time(setup: Record, now: Record, t: float) -> int:
-    dt = t - now.t
-    now.t = t
+    dt, stray_s = t - now.t, now.stray_s
+    now.t, now.stray_s = t, 0.0
     if now.samples == 0:
         return RESTART
     if dt == 0:
@@ -68,9 +68,12 @@ def _check_time(setup: Record, now: Record, t: float) -> int:
     now.repeats = 0
     if dt < 0:
         report(now, Cause.TIME_BACKWARDS.value, NO_JOINT, math.nan, -dt)
+        now.stray_s = -dt
         return RESTART
     if dt > timeout_s(setup, now):
-        report(now, Cause.GAP.value, NO_JOINT, math.nan, dt)
+        # The way forward again, after one stray sample, is not a gap as well.
+        if dt - stray_s > timeout_s(setup, now):
+            report(now, Cause.GAP.value, NO_JOINT, math.nan, dt)
         return RESTART
     now.dt = dt
     now.clock += dt

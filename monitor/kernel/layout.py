@@ -167,7 +167,7 @@ STATE = np.dtype(
         *_SIGNAL_FIELDS,
         # Time. `clock` adds up the accepted steps, so it runs on when `t` jumps.
         *_integers("samples", "steps", "repeats", "unbroken"),
-        *_floats("clock", "age", "period", "tick_dt"),
+        *_floats("clock", "age", "period", "tick_dt", "stray_s"),
         # Events.
         *_floats("last_seen", shape=(CAUSES,)),
         *_integers("event_count"),
@@ -191,7 +191,7 @@ STATE = np.dtype(
         *_per_joint("untouched", "widening", "steady_error"),
         *_per_joint("contact_threshold", rows=BANDS),
         # Limits and actuators.
-        *_per_joint("heat", "smooth_tau", "recent_tau", "slack_s"),
+        *_per_joint("heat", "smooth_tau", "recent_tau", "slack_s", "zero_s"),
         *_integers("collapsed", shape=(MAX_JOINTS,)),
         *_floats("weak_s", "weak_p", "weak_pp", "weak_pe", "weak_ee"),
         *_integers("weak_joint"),

@@ -1,0 +1,77 @@
+import copy
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import write_log
+from torquewatch import Monitor, Settings, load_robot
+from torquewatch.config.robots import read_urdf
+from torquewatch.hardware.sim.arm import SimulatedArm
+from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.records import Recording
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def robot():
+    return load_robot("demo")
+
+
+@pytest.fixture(scope="session")
+def rehearsal():
+    return SimulatedArm(read_urdf("demo")).rehearse(40)
+
+
+@pytest.fixture(scope="session")
+def calibration(rehearsal, robot):
+    return calibrate_recordings([rehearsal], robot, Settings())
+
+
+@pytest.fixture
+def monitor(robot, calibration):
+    return Monitor(robot, calibration)
+
+
+@pytest.fixture
+def arm():
+    """The calibrated arm on a path that the calibration never saw."""
+    arm = SimulatedArm(read_urdf("demo"), seed=1)
+    arm.permit = True
+    return arm
+
+
+@pytest.fixture(scope="session")
+def untouched():
+    arm = SimulatedArm(read_urdf("demo"), seed=1)
+    arm.permit = True
+    return Recording.of("clean", arm.record(8))
+
+
+@pytest.fixture
+def clean(untouched):
+    """Eight seconds of untouched motion at 250 Hz, free to be spoiled."""
+    return copy.deepcopy(untouched)
+
+
+@pytest.fixture
+def log(tmp_path, clean):
+    return write_log(tmp_path / "log.csv", clean)
+
+
+@pytest.fixture
+def calibration_file(tmp_path, calibration):
+    calibration.save(tmp_path / "calibration.json")
+    return tmp_path / "calibration.json"
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(
+            "the real recordings, which may not be redistributed, are not in ../shared/data"
+        )
+    return folder
