@@ -108,6 +108,7 @@ class Calibration(Part, frozen=True, kw_only=True):
     robot: str
     model_hash: str
     joints: list[str]
+    sliding_joints: list[str]
     gravity_m_s2: Vector
     tool: Load
     payload: Load

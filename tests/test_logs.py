@@ -23,6 +23,7 @@ def read(folder, content):
         PLAIN.rstrip(),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         "\n" + PLAIN + "\n\n",
+        PLAIN.replace("\n0.01", "\n  \n,,,\r\n0.01"),
         PLAIN.replace(",", ";"),
         PLAIN.replace(",", ", ").upper(),
         'note,"tau1",dq1,q1,t\n"a, b",3,2,1,0.00\nc,6,5,4,0.01\n',

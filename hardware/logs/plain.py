@@ -1,7 +1,9 @@
 """Reads a plain CSV log in blocks, so that memory does not grow with its length."""
 
 import codecs
+import contextlib
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
@@ -21,7 +23,8 @@ MAX_LINE_BYTES = 1 << 16
 # The parser is a quarter faster on pieces that fit the processor's cache.
 PARSED_BYTES = 2 * MAX_LINE_BYTES
 # Each of these reads as nan, which the monitor reports as a fault.
-MISSING = ("", "NA", "N/A", "#N/A", "NULL", "null", "None")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
+BLANK_LINE = re.compile(rb"^[ \t\r,;]+$", re.MULTILINE)
 SLOWEST_PERIOD_S = 0.4
 
 
@@ -129,23 +132,32 @@ class PlainLog:
         return text + rest
 
     def _parse(self, text: bytes, columns: list[str]) -> Array:
-        if text.isspace():
-            return np.empty((0, len(columns)))
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            values = self._table(text, columns)
+            if not np.isnan(values[:, 0]).any():
+                return values
+        # Editors and spreadsheets leave lines of only spaces or separators. Looking is slow.
+        text = BLANK_LINE.sub(b"", text)
         try:
-            table = pyarrow.csv.read_csv(
-                pyarrow.BufferReader(text),
-                pyarrow.csv.ReadOptions(
-                    column_names=self.header.names, use_threads=False, block_size=PARSED_BYTES
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.header.separator),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(columns, pyarrow.float64()),
-                    include_columns=columns,
-                    null_values=MISSING,
-                ),
-            )
+            return self._table(text, columns)
         except pyarrow.ArrowInvalid as error:
             self._explain(text, columns, error)
+
+    def _table(self, text: bytes, columns: list[str]) -> Array:
+        if not text.strip():
+            return np.empty((0, len(columns)))
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(text),
+            pyarrow.csv.ReadOptions(
+                column_names=self.header.names, use_threads=False, block_size=PARSED_BYTES
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.header.separator),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(columns, pyarrow.float64()),
+                include_columns=columns,
+                null_values=MISSING,
+            ),
+        )
         return np.array([column.to_numpy() for column in table.columns]).T
 
     def _explain(self, text: bytes, columns: list[str], error: Exception) -> NoReturn:
@@ -153,7 +165,7 @@ class PlainLog:
         names = self.header.names
         for number, line in enumerate(text.decode(errors="replace").splitlines(), self._line + 1):
             place = f"{self.name}, line {number}"
-            cells = next(csv.reader([line], delimiter=self.header.separator))
+            cells = next(csv.reader([line[:MAX_LINE_BYTES]], delimiter=self.header.separator))
             if cells and len(cells) != len(names):
                 raise InputError(
                     place,

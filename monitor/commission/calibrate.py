@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -53,6 +54,7 @@ def calibrate_recordings(
         robot=robot.name,
         model_hash=robot.model_hash,
         joints=list(robot.joints),
+        sliding_joints=list(compress(robot.joints, robot.slides)),
         gravity_m_s2=(x, y, z),
         tool=nominal.tool,
         payload=nominal.payload,

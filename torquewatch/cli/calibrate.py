@@ -22,6 +22,8 @@ def main(args: Namespace) -> int:
     )
     if calibration.with_measured_velocity is None:
         show("Velocity is estimated from positions, since dq is absent or the noisier of the two.")
+    if sliding := ", ".join(calibration.sliding_joints):
+        show(f"For the sliding joints ({sliding}), read N for Nm and m for rad.")
     for section in (_show_accuracy, _show_coverage, _show_sensitivity):
         show()
         section(calibration)
