@@ -1,30 +1,26 @@
 """The settings of one arm, and their TOML file."""
 
-import difflib
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
-import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
+from msgspec.structs import replace
 
+from torquewatch.config.checks import checked
 from torquewatch.config.robots import BUILT_IN
+from torquewatch.config.section import Positive, Section
+from torquewatch.config.wiring import CanSettings, JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text
 
 SETTINGS_VERSION = 1
 
-# The bounds also keep out nan and inf, which TOML can spell.
 Coordinate = Annotated[float, Meta(ge=-100, le=100)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
-Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Mass = Annotated[float, Meta(ge=0, le=1e4)]
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of the file."""
 
 
 class Load(Section, frozen=True, kw_only=True):
@@ -57,6 +53,29 @@ class LimitSettings(Section, frozen=True, kw_only=True):
     continuous_window_s: Positive = 10.0
 
 
+class SourceSettings(Section, frozen=True, kw_only=True):
+    url: str | None = None
+
+
+class StopSettings(Section, frozen=True, kw_only=True):
+    urls: tuple[str, ...] = ()
+    shadow: bool = False
+    allow_drop: bool = False
+    halt_timeout_s: Annotated[float, Meta(ge=0.05, le=10)] = 1.0
+    reset_button: str | None = None
+
+
+class RecoverySettings(Section, frozen=True, kw_only=True):
+    max_s: Annotated[float, Meta(ge=1, le=120)] = 30.0
+    joint_speed_rad_s: Annotated[float, Meta(ge=0.02, le=1)] = 0.25
+    tool_speed_m_s: Annotated[float, Meta(ge=0.01, le=0.5)] = 0.25
+
+
+class WatcherSettings(Section, frozen=True, kw_only=True):
+    state_dir: str | None = None
+    priority: Annotated[int, Meta(ge=0, le=98)] = 40
+
+
 class Settings(Section, frozen=True, kw_only=True):
     """Everything that can be set. Gravity, tool and payload default to the calibration's."""
 
@@ -66,6 +85,12 @@ class Settings(Section, frozen=True, kw_only=True):
     payload: Load | None = None
     detection: DetectionSettings = DetectionSettings()
     limits: LimitSettings = field(default_factory=LimitSettings)
+    source: SourceSettings = SourceSettings()
+    can: CanSettings = CanSettings()
+    joints: dict[str, JointSettings] = field(default_factory=dict)
+    stop: StopSettings = StopSettings()
+    recovery: RecoverySettings = RecoverySettings()
+    watcher: WatcherSettings = WatcherSettings()
 
 
 def load_settings(path: PathLike) -> Settings:
@@ -81,12 +106,15 @@ def load_settings(path: PathLike) -> Settings:
             return name
         return str(Path(path).parent / name)
 
-    robot = msgspec.structs.replace(
-        settings.robot,
-        urdf=beside_file(settings.robot.urdf),
-        calibration=beside_file(settings.robot.calibration),
+    robot, can, watcher = settings.robot, settings.can, settings.watcher
+    return replace(
+        settings,
+        robot=replace(
+            robot, urdf=beside_file(robot.urdf), calibration=beside_file(robot.calibration)
+        ),
+        can=replace(can, dbc=beside_file(can.dbc)),
+        watcher=replace(watcher, state_dir=beside_file(watcher.state_dir)),
     )
-    return msgspec.structs.replace(settings, robot=robot)
 
 
 def settings_from(table: Mapping[str, Any], place: object = "settings") -> Settings:
@@ -97,16 +125,7 @@ def settings_from(table: Mapping[str, Any], place: object = "settings") -> Setti
             f"this release reads version {SETTINGS_VERSION}, not {table['version']!r}",
             "Upgrade torquewatch, or correct the number",
         )
-    _refuse_unknown_keys(table, Settings, f"{place}, ")
-    try:
-        settings = msgspec.convert(table, Settings)
-    except msgspec.ValidationError as error:
-        cause, _, key = str(error).partition(" - at `$.")
-        raise InputError(
-            f"{place}, {key.rstrip('`')}",
-            cause.replace("Expected", "expected"),
-            "Correct the value; docs/reference.md lists each setting with its range",
-        ) from error
+    settings = checked(table, Settings, place)
     gravity = settings.robot.gravity_m_s2
     if gravity and not 9.7 <= math.hypot(*gravity) <= 9.9:
         raise InputError(
@@ -115,21 +134,3 @@ def settings_from(table: Mapping[str, Any], place: object = "settings") -> Setti
             "Give the acceleration of gravity along the base's axes, such as [0, 0, -9.81]",
         )
     return settings
-
-
-def suggest(name: str, choices: Iterable[str]) -> str:
-    """Return a remedy that names the nearest valid choice, or all of them."""
-    valid = list(choices)
-    nearest = difflib.get_close_matches(name, valid, n=1)
-    listed = f"one of: {', '.join(valid)}"
-    return f"Use {nearest[0]!r}, or another {listed}" if nearest else f"Use {listed}"
-
-
-def _refuse_unknown_keys(table: Mapping[str, Any], section: type[Section], prefix: str) -> None:
-    types = {entry.name: entry.type for entry in msgspec.structs.fields(section)}
-    for key, value in table.items():
-        if key not in types:
-            raise InputError(prefix + key, "there is no such setting", suggest(key, types))
-        for option in (types[key], *get_args(types[key])):
-            if isinstance(value, Mapping) and option in Section.__subclasses__():
-                _refuse_unknown_keys(value, option, f"{prefix}{key}.")

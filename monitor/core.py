@@ -6,23 +6,34 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquewatch.config.calibration import Calibration
+from torquewatch.config.calibration import Calibration, Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.defaults import default_thresholds
-from torquewatch.monitor.describe import describe
 from torquewatch.monitor.engine import NO_ROWS, Engine, Signals
-from torquewatch.monitor.kernel.inputs import MIN_TIMEOUT_S, TIMEOUT_PERIODS
-from torquewatch.monitor.kernel.layout import Cause, Command, word_of
+from torquewatch.monitor.kernel.inputs import FIRST_TIMEOUT_S, MIN_TIMEOUT_S, TIMEOUT_PERIODS
+from torquewatch.monitor.kernel.layout import NO_JOINT, Cause, Command, word_of
 from torquewatch.monitor.kernel.step import run
-from torquewatch.monitor.model import TorqueTerms, nominal_model
+from torquewatch.monitor.kernel.stopping import RECOVERABLE
+from torquewatch.monitor.ledger import Ledger
+from torquewatch.monitor.model import Model, TorqueTerms, nominal_model
 from torquewatch.monitor.robot import Robot, point_mass
 from torquewatch.monitor.state import STATES
-from torquewatch.records import Array, Event, Recording, State
+from torquewatch.records import Array, Event, Notice, NoticeKind, Recording, State
 
-WATCHING = STATES.index(State.WATCHING)
 # Reading a record's field by name takes longer than the whole compiled step.
-STATE_AT, EVENT_COUNT_AT = word_of("state"), word_of("event_count")
+STATE_AT, PERMIT_AT, EVENT_COUNT_AT = map(word_of, ("state", "permit", "event_count"))
+NEARNESS_AT, PERIOD_AT, EXTERNAL_AT = map(word_of, ("nearness", "period", "external"))
+
+TESTED_SPEED = 0.1
+REPORTED = {
+    NoticeKind.RESTART: Cause.RESTART,
+    NoticeKind.SILENCE: Cause.GAP,
+    NoticeKind.BACKLOG: Cause.BACKLOG,
+    NoticeKind.OUTPUT_FAULT: Cause.STOP_OUTPUT,
+    NoticeKind.SOURCE_FAULT: Cause.SOURCE,
+    NoticeKind.DRIVE_FAULT: Cause.DRIVE,
+}
 
 
 class Monitor:
@@ -41,30 +52,26 @@ class Monitor:
         *,
         has_velocity: bool = True,
     ) -> None:
-        settings = settings or Settings()
-        model, thresholds = nominal_model(robot, settings, calibration), default_thresholds(robot)
-        self._added_kg, estimate = 0.0, not has_velocity
-        if calibration:
-            tuning = calibration.with_measured_velocity if has_velocity else None
-            estimate = tuning is None
-            tuning = tuning or calibration.with_estimated_velocity
-            model, thresholds = model.with_dynamics(tuning.dynamics), tuning.thresholds
-            self._added_kg = model.tool.mass_kg + model.payload.mass_kg
-            self._added_kg -= calibration.tool.mass_kg + calibration.payload.mass_kg
-        self.model = model
-        self.calibration = calibration
+        self.calibration, self.settings = calibration, settings or Settings()
+        self._nominal = nominal = nominal_model(robot, self.settings, calibration)
         self._has_velocity = has_velocity
-        self._engine = Engine(model, thresholds, settings, estimate_velocity=estimate)
-        self._open: dict[int, Event] = {}
-        self._changes: list[Event] = []
-        self._count = 0
+        self.model, thresholds, estimate = self._tuning()
+        self._engine = Engine(self.model, thresholds, self.settings, estimate_velocity=estimate)
+        self._ledger = Ledger(robot)
+        self.added_kg = 0.0
+        if calibration:
+            self.added_kg = nominal.tool.mass_kg + nominal.payload.mass_kg
+            self.added_kg -= calibration.tool.mass_kg + calibration.payload.mass_kg
 
         self._n = n = robot.n
         self._row = np.zeros((1, 1 + 3 * n))
         self._t = memoryview(self._row[0])
+        self._row_bytes = self._t.cast("B")
         self._q, self._dq, self._tau = self._row[0, 1:].reshape(3, n)
         self._memory = self._engine.setup_memory, self._engine.state_memory
         self._words = memoryview(self._engine.state_memory.view(np.int64))
+        self._floats = memoryview(self._engine.state_memory).cast("B").cast("d")
+        self.external_view = self._floats[EXTERNAL_AT : EXTERNAL_AT + n]
         # Compile now, so that the first sample is as fast as the rest.
         self._engine.command(Command.NONE)
 
@@ -86,11 +93,16 @@ class Monitor:
             fits = False
         if not fits:
             self._refuse_sample()
+        return self.step_packed(self._row_bytes)
+
+    def step_packed(self, sample: bytes | memoryview) -> bool:
+        """The same, for a sample in `sample_layout`. Events wait in the kernel until they are
+        taken, so that no sentence is composed before the permit goes out."""
+        self._row_bytes[:] = sample
         setup, state = self._memory
-        run(setup, state, self._row, NO_ROWS, 0)
-        if self._words[EVENT_COUNT_AT]:
+        while not run(setup, state, self._row, NO_ROWS, 0):
             self._collect()
-        return self._words[STATE_AT] == WATCHING
+        return self._words[PERMIT_AT] == 1
 
     def run(
         self, recording: Recording, on_signals: Callable[[Signals], None] | None = None
@@ -105,26 +117,110 @@ class Monitor:
             if on_signals:
                 on_signals(signals)
 
+    def apply(self, notice: Notice) -> str | None:
+        """Take an input other than a sample. Return why it was refused, if it was."""
+        self._collect()
+        now = self._engine.now
+        match notice.kind:
+            case NoticeKind.RESET:
+                self._command(Command.RESET)
+                return self._lasting(~0) if self.state is State.STOPPED else None
+            case NoticeKind.ADOPT_PAYLOAD:
+                return self._adopt_payload()
+            case NoticeKind.RECOVER:
+                return self._recover(notice.seconds)
+            case NoticeKind.TEST_STOP:
+                return self._test_stop()
+            case NoticeKind.ENFORCING:
+                now.enforcing = 1
+            case NoticeKind.DRIVES_OFF | NoticeKind.DRIVES_ON:
+                now.drives_off = notice.kind is NoticeKind.DRIVES_OFF
+            case NoticeKind.DRIVES_HEALTHY:
+                now.held_causes = 0
+            case NoticeKind.NO_VELOCITY:
+                self._has_velocity = False
+                self.model, thresholds, _ = self._tuning()
+                self._engine.tune(self.model, thresholds, estimate_velocity=True)
+            case kind:
+                if kind is NoticeKind.DRIVE_FAULT:
+                    now.held_causes = 1 << Cause.DRIVE
+                self._report(REPORTED[kind], notice.joint, notice.detail)
+        return None
+
     def take_events(self) -> list[Event]:
         """Return what has happened since the last call.
 
-        An event comes once when it opens, with no `end_s`, and again when its cause has cleared.
+        An event comes when it opens, with no `end_s`, and again each time that it changes.
         """
-        changes, self._changes = self._changes, []
+        self._collect()
+        changes, self._ledger.changes = self._ledger.changes, []
         return changes
 
     def reset(self) -> bool:
         """Clear the latch, unless a cause of the stop lasts. Return whether it is clear."""
-        self._command(Command.RESET)
-        return self.state is not State.STOPPED
+        return self.apply(Notice(NoticeKind.RESET)) is None
 
     def adopt_payload(self) -> float | None:
         """Add the load of the open `payload_change` to the model. The latch stays as it is.
 
         Return the mass added since calibration [kg], or None if there is nothing to adopt.
         """
-        if Cause.PAYLOAD not in self._open:
-            return None
+        return None if self.apply(Notice(NoticeKind.ADOPT_PAYLOAD)) else self.added_kg
+
+    def report_silence(self) -> None:
+        """Say that no new sample has come for `timeout_s`. This is a fault."""
+        self.apply(Notice(NoticeKind.SILENCE))
+
+    def predict(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> TorqueTerms:
+        """Return the torque that the model expects in one state, term by term."""
+        return self.model.torque(q, dq, ddq)
+
+    @property
+    def state(self) -> State:
+        return STATES[self._words[STATE_AT]]
+
+    @property
+    def permit(self) -> bool:
+        """Whether the arm may move: while watching, and during a recovery."""
+        return self._words[PERMIT_AT] == 1
+
+    @property
+    def nearness(self) -> float:
+        """How near a stop the last sample was, from 0 to 1."""
+        return min(self._floats[NEARNESS_AT], 1.0)
+
+    @property
+    def external_torque(self) -> Array:
+        """The observer's estimate of what the surroundings exert on each joint, (n,) [N m or N]."""
+        return np.array(self.external_view)
+
+    @property
+    def drives_off(self) -> bool:
+        return bool(self._engine.now["muted"])
+
+    @property
+    def watched_s(self) -> float:
+        """The time that the samples so far have spanned, without gaps."""
+        return float(self._engine.now["clock"])
+
+    @property
+    def timeout_s(self) -> float:
+        """How long a silence is a fault."""
+        period_s = self._floats[PERIOD_AT]
+        usual = max(MIN_TIMEOUT_S, TIMEOUT_PERIODS * period_s) if period_s else FIRST_TIMEOUT_S
+        return self.settings.detection.timeout_s or usual
+
+    def _tuning(self) -> tuple[Model, Thresholds, bool]:
+        """Return the model, its thresholds, and whether they are for an estimated velocity."""
+        if self.calibration is None:
+            return self._nominal, default_thresholds(self._nominal.robot), not self._has_velocity
+        measured = self.calibration.with_measured_velocity if self._has_velocity else None
+        tuning = measured or self.calibration.with_estimated_velocity
+        return self._nominal.with_dynamics(tuning.dynamics), tuning.thresholds, measured is None
+
+    def _adopt_payload(self) -> str | None:
+        if Cause.PAYLOAD not in self._ledger.open:
+            return "No payload change is open."
         mass_kg, *moment = self._engine.now.named
         inertial = self.model.inertial.copy()
         tip = self.model.robot.tip_in_last[:3, 3]
@@ -132,66 +228,50 @@ class Monitor:
         self.model = replace(self.model, inertial=inertial)
         self._engine.set_dynamics(self.model)
         self._command(Command.PAYLOAD_ADOPTED)
-        self._added_kg += float(mass_kg)
-        return self._added_kg
+        self.added_kg += float(mass_kg)
+        return None
 
-    def predict(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> TorqueTerms:
-        """Return the torque that the model expects in one state, term by term."""
-        return self.model.torque(q, dq, ddq)
+    def _recover(self, seconds: float) -> str | None:
+        if self.state is not State.STOPPED:
+            return "The arm is not stopped."
+        if not 0 <= seconds <= self.settings.recovery.max_s:
+            return f"A recovery lasts at most {self.settings.recovery.max_s:g} s (recovery.max_s)."
+        self._engine.now.told_s = seconds
+        self._command(Command.RECOVER)
+        return None if self.permit or not seconds else self._lasting(~RECOVERABLE)
 
-    def report_silence(self) -> None:
-        """Say that no new sample has come for `timeout_s`. This is a fault."""
-        self._command(Command.SOURCE_SILENT)
+    def _test_stop(self) -> str | None:
+        now = self._engine.now
+        if not now.enforcing:
+            return "In shadow mode no stop is sent."
+        if self.state is not State.WATCHING or np.abs(now.dq).max() < TESTED_SPEED:
+            return (
+                f"A test proves nothing unless the arm is moving, at {TESTED_SPEED} rad/s or more."
+            )
+        self._report(Cause.TEST_STOP, None, "")
+        return None
 
-    def report_output_failure(self) -> None:
-        """Say that a stop output could not be written. This is a fault."""
-        self._command(Command.OUTPUT_FAILED)
+    def _lasting(self, causes: int) -> str:
+        lasting = [event for cause, event in self._ledger.open.items() if causes >> cause & 1]
+        return f"The cause lasts: {lasting[-1].message}" if lasting else "There is no fresh data."
 
-    @property
-    def state(self) -> State:
-        return STATES[self._words[STATE_AT]]
+    def _report(self, cause: Cause, joint: int | None, detail: str) -> None:
+        self._engine.now.told_cause = cause
+        self._engine.now.told_joint = joint if joint in range(self._n) else NO_JOINT
+        self._command(Command.REPORT, detail)
 
-    @property
-    def nearness(self) -> float:
-        """How near a stop the last sample was, from 0 to 1."""
-        return min(float(self._engine.now.nearness), 1.0)
-
-    @property
-    def external_torque(self) -> Array:
-        """The observer's estimate of what the surroundings exert on each joint, (n,) [N m or N]."""
-        return np.array(self._engine.now.external[: self._n])
-
-    @property
-    def watched_s(self) -> float:
-        """The time that the samples so far have spanned, without gaps."""
-        return float(self._engine.now.clock)
-
-    @property
-    def timeout_s(self) -> float:
-        """How long a silence is a fault."""
-        usual = max(MIN_TIMEOUT_S, TIMEOUT_PERIODS * float(self._engine.now.period))
-        return float(self._engine.setup.timeout_s) or usual
-
-    def _command(self, command: Command) -> None:
+    def _command(self, command: Command, detail: str = "") -> None:
         self._engine.command(command)
-        self._collect()
+        self._collect(detail)
 
-    def _collect(self) -> None:
-        for figures in self._engine.take_events():
-            if figures["opens"]:
-                self._count += 1
-                event = describe(self._count, figures, self.model.robot, self._added_kg)
-                self._open[int(figures["cause"])] = event
-            else:
-                event = self._open.pop(int(figures["cause"]))
-                event = replace(event, end_s=max(float(figures["t"]), event.start_s))
-            self._changes.append(event)
+    def _collect(self, detail: str = "") -> None:
+        if self._words[EVENT_COUNT_AT]:
+            self._ledger.enter(self._engine.take_events(), self.added_kg, detail)
 
     def _refuse_sample(self) -> None:
         # Latch first, so that a caller who swallows the error is not left with a permit.
         self._row[0, 0] = np.nan
-        run(*self._memory, self._row, NO_ROWS, 0)
-        self._collect()
+        self.step_packed(self._row_bytes)
         names = "q, dq and tau" if self._has_velocity else "q and tau"
         raise InputError(
             "sample",

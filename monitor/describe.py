@@ -16,7 +16,7 @@ KINDS = {
 READINGS = ("time", "position", "velocity", "torque")
 
 
-def describe(number: int, figures: Record, robot: Robot, added_kg: float) -> Event:
+def describe(number: int, figures: Record, robot: Robot, added_kg: float, detail: str) -> Event:
     """Return the event that `figures` opens. The model already holds `added_kg` of new load."""
     cause, has_joint = Cause(figures["cause"]), figures["joint"] != NO_JOINT
     has_torques = cause != Cause.NON_FINITE
@@ -36,7 +36,7 @@ def describe(number: int, figures: Record, robot: Robot, added_kg: float) -> Eve
         measured_nm=known("measured"),
         threshold_nm=known("threshold"),
         mass_kg=added_kg + float(figures["value"]) if cause == Cause.PAYLOAD else None,
-        message=_sentence(cause, figures, robot, added_kg),
+        message=f"{_sentence(cause, figures, robot, added_kg)} {detail}".rstrip(),
     )
 
 
@@ -67,7 +67,7 @@ def _sentence(cause: Cause, figures: Record, robot: Robot, added_kg: float) -> s
             whose = joint if value else "a sample"
             return f"The {READINGS[int(value)]} of {whose} is missing or not a usable number."
         case Cause.GAP if math.isnan(value):
-            return "Samples have stopped arriving. Check the cable and the robot's controller."
+            return "Samples have stopped arriving."
         case Cause.GAP:
             return f"No sample arrived for {value * 1000:.0f} ms, so the arm went unwatched."
         case Cause.TIME_BACKWARDS:
@@ -84,3 +84,22 @@ def _sentence(cause: Cause, figures: Record, robot: Robot, added_kg: float) -> s
             return f"{joint} has lost {lost}. Check its drive, brake and torque reading."
         case Cause.STOP_OUTPUT:
             return "A stop output has failed, so the arm might not stop when told to."
+        case Cause.SOURCE:
+            return "The source of samples has a fault."
+        case Cause.BACKLOG:
+            return "Samples are arriving too late to act on."
+        case Cause.DRIVE:
+            return f"{'The robot' if figures['joint'] == NO_JOINT else joint} reports a fault."
+        case Cause.NO_HALT:
+            return (
+                f"{joint} still moves {value:.1f} s after the permit was withdrawn. "
+                "Use the emergency stop, then check what obeys the stop outputs."
+            )
+        case Cause.UNPOWERED_MOTION:
+            return f"{joint} moves while a drive is off, so collisions cannot be detected."
+        case Cause.DRIVES_LIMP:
+            return "No joint gives any torque: the drives are off, or their readings are lost."
+        case Cause.RESTART:
+            return "The watcher has started with its latch set."
+        case Cause.TEST_STOP:
+            return "A test stop was asked for."

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from torquewatch.config.calibration import RECALIBRATE, Thresholds
-from torquewatch.config.settings import Settings, suggest
+from torquewatch.config.checks import suggest
+from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.layout import (
     BANK_STAGES,
@@ -41,12 +42,15 @@ class Engine:
         self.state_memory, self.now = allocate(STATE)
         self.n = model.robot.n
         self.setup.n = self.n
-        self.setup.estimate_velocity = estimate_velocity
         self.now.weak_joint = -1
         _pack_geometry(self.setup, model)
+        self.tune(model, thresholds, estimate_velocity=estimate_velocity)
+        _pack_settings(self.setup, settings, model)
+
+    def tune(self, model: Model, thresholds: Thresholds, *, estimate_velocity: bool) -> None:
+        self.setup.estimate_velocity = estimate_velocity
         self.set_dynamics(model)
         _pack_thresholds(self.setup, thresholds, self.n)
-        _pack_settings(self.setup, settings, model)
 
     def set_dynamics(self, model: Model) -> None:
         setup, n, robot = self.setup, self.n, model.robot
@@ -71,14 +75,7 @@ class Engine:
 
         The signals are empty unless `traced`, and are overwritten after each yield.
         """
-        n = self.n
-        rows = np.empty((len(recording), 1 + 3 * n))
-        rows[:, 0], rows[:, 1 : 1 + n], rows[:, 1 + 2 * n :] = (
-            recording.t,
-            recording.q,
-            recording.tau,
-        )
-        rows[:, 1 + n : 1 + 2 * n] = 0.0 if recording.dq is None else recording.dq
+        rows = recording.rows()
         trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
         while len(rows):
             block = rows[:TRACE_ROWS] if traced else rows
@@ -110,6 +107,7 @@ def _pack_geometry(setup: Record, model: Model) -> None:
 def _pack_thresholds(setup: Record, thresholds: Thresholds, n: int) -> None:
     if "steady" not in thresholds.channels:
         raise InputError("calibration", "it is damaged: it has no steady threshold", RECALIBRATE)
+    setup.band_on[:] = 0
     setup.contact_floor[:] = setup.collision_floor[:] = np.inf
     for band in Band:
         if (channel := thresholds.channels.get(band.name.lower())) is None:
@@ -145,3 +143,6 @@ def _pack_settings(setup: Record, settings: Settings, model: Model) -> None:
     setup.threshold_scale = settings.detection.threshold_scale
     setup.stop_on_contact = settings.detection.stop_on_contact
     setup.timeout_s = settings.detection.timeout_s or 0.0
+    setup.halt_timeout_s = settings.stop.halt_timeout_s
+    setup.recovery_speed = settings.recovery.joint_speed_rad_s
+    setup.recovery_tool_speed = settings.recovery.tool_speed_m_s

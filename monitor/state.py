@@ -7,6 +7,7 @@ import numpy as np
 from torquewatch.records import State
 
 STATES = tuple(State)
+WATCHING, STOPPED = STATES.index(State.WATCHING), STATES.index(State.STOPPED)
 
 
 class Trigger(IntFlag):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pinocchio
 
-from torquewatch.config.settings import suggest
+from torquewatch.config.checks import suggest
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.layout import MAX_JOINTS
 from torquewatch.monitor.robot import Robot

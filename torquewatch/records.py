@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,49 @@ class Event:
     threshold_nm: float | None
     mass_kg: float | None
     message: str
+    halt_s: float | None = None
+
+
+class NoticeKind(StrEnum):
+    """What the monitor can be told, besides samples. Recordings store these names."""
+
+    # By the watcher.
+    ENFORCING = "enforcing"
+    RESTART = "restart"
+    SILENCE = "silence"
+    BACKLOG = "backlog"
+    OUTPUT_FAULT = "output_fault"
+    # By a source.
+    NO_VELOCITY = "no_velocity"
+    SOURCE_FAULT = "source_fault"
+    DRIVE_FAULT = "drive_fault"
+    DRIVES_HEALTHY = "drives_healthy"
+    DRIVES_OFF = "drives_off"
+    DRIVES_ON = "drives_on"
+    # By an operator.
+    RESET = "reset"
+    ADOPT_PAYLOAD = "adopt_payload"
+    RECOVER = "recover"
+    TEST_STOP = "test_stop"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An input between two samples. `detail` becomes part of the event's sentence."""
+
+    kind: NoticeKind
+    detail: str = ""
+    joint: int | None = None
+    seconds: float = 0.0
+
+
+# The live path carries a sample as the bytes that the kernel reads: see `sample_layout`.
+Input = bytes | Notice
+
+
+def sample_layout(joints: int) -> Struct:
+    """t, then q, dq and tau for each joint."""
+    return Struct(f"{1 + 3 * joints}d")
 
 
 class Sample(NamedTuple):
@@ -80,6 +124,20 @@ class Recording:
         t, q, dq, tau = zip(*samples, strict=True)
         velocity = None if dq[0] is None else np.array(dq)
         return cls(name, np.array(t), np.array(q), velocity, np.array(tau))
+
+    @classmethod
+    def unpack(cls, name: str, packed: Sequence[bytes], *, has_velocity: bool) -> "Recording":
+        rows = np.frombuffer(b"".join(packed)).reshape(len(packed), -1)
+        q, dq, tau = np.split(rows[:, 1:], 3, axis=1)
+        return cls(name, rows[:, 0], q, dq if has_velocity else None, tau)
+
+    def rows(self) -> Array:
+        """Return the samples in `sample_layout`."""
+        n = self.q.shape[1]
+        rows = np.empty((len(self), 1 + 3 * n))
+        rows[:, 0], rows[:, 1 : 1 + n], rows[:, 1 + 2 * n :] = self.t, self.q, self.tau
+        rows[:, 1 + n : 1 + 2 * n] = 0.0 if self.dq is None else self.dq
+        return rows
 
     def __len__(self) -> int:
         return len(self.t)

@@ -128,11 +128,12 @@ def _survey(recording: Recording, model: Model, estimate_velocity: bool) -> Surv
     patient = msgspec.structs.replace(
         default_thresholds(model.robot), frozen_s=[1e9] * model.robot.n
     )
-    names = ("dt", "settled", "open_causes", "unchanged_s")
+    names = ("dt", "settled", "muted", "open_causes", "unchanged_s")
     seen = _trace(recording, model, patient, estimate_velocity, names)
     dt = seen["dt"]
     faulty = seen["open_causes"].astype(int) & DATA_FAULTS != 0
     contact = np.zeros(len(dt), dtype=bool) if recording.contact is None else recording.contact
+    contact = contact | (seen["muted"] > 0)
     usable = ~faulty & (seen["settled"] > 0) & ~_near_contact(np.cumsum(dt), contact)
     return Survey(
         recording=recording,

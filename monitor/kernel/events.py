@@ -3,7 +3,7 @@
 import math
 
 from torquewatch.monitor.kernel.jit import compiled
-from torquewatch.monitor.kernel.layout import NO_JOINT, Record
+from torquewatch.monitor.kernel.layout import NO_JOINT, Change, Record
 
 
 @compiled
@@ -12,10 +12,11 @@ def is_open(now: Record, cause: int) -> bool:
 
 
 @compiled
-def _append(now: Record, cause: int, opens: int, joint: int) -> Record:
+def _append(now: Record, cause: int, change: int, joint: int) -> Record:
     event = now.events[now.event_count]
     now.event_count += 1
-    event.cause, event.opens, event.joint, event.link, event.t = cause, opens, joint, joint, now.t
+    event.cause, event.change, event.t = cause, change, now.t
+    event.joint = event.link = joint
     event.predicted = event.measured = event.threshold = event.value = event.spread = math.nan
     return event
 
@@ -27,7 +28,7 @@ def report(now: Record, cause: int, joint: int, threshold: float, value: float) 
     if is_open(now, cause):
         return False
     now.open_causes |= 1 << cause
-    event = _append(now, cause, 1, joint)
+    event = _append(now, cause, Change.OPENS.value, joint)
     event.threshold, event.value = threshold, value
     if joint != NO_JOINT:
         event.measured = now.tau[joint]
@@ -44,4 +45,9 @@ def latest(now: Record) -> Record:
 def close(now: Record, cause: int) -> None:
     if is_open(now, cause):
         now.open_causes &= ~(1 << cause)
-        _append(now, cause, 0, NO_JOINT)
+        _append(now, cause, Change.CLOSES.value, NO_JOINT)
+
+
+@compiled
+def note_halt(now: Record, cause: int, seconds: float) -> None:
+    _append(now, cause, Change.HALTED.value, NO_JOINT).value = seconds

@@ -87,6 +87,22 @@ class Cause(IntEnum):
     ENCODER_JUMP = 10
     TORQUE_LOSS = 11
     STOP_OUTPUT = 12
+    SOURCE = 13
+    BACKLOG = 14
+    DRIVE = 15
+    NO_HALT = 16
+    UNPOWERED_MOTION = 17
+    DRIVES_LIMP = 18
+    RESTART = 19
+    TEST_STOP = 20
+
+
+class Change(IntEnum):
+    """What an entry of the event list says of its cause's event."""
+
+    CLOSES = 0
+    OPENS = 1
+    HALTED = 2
 
 
 class Command(IntEnum):
@@ -95,8 +111,8 @@ class Command(IntEnum):
     NONE = 0
     RESET = 1
     PAYLOAD_ADOPTED = 2
-    SOURCE_SILENT = 3
-    OUTPUT_FAILED = 4
+    REPORT = 3  # `told_cause` holds at `told_joint`.
+    RECOVER = 4  # For `told_s`.
 
 
 TERMS, FEATURES, BANDS, CAUSES = len(Term), len(Feature), len(Band), len(Cause)
@@ -120,6 +136,7 @@ SETUP = np.dtype(
     [
         *_integers("n", "estimate_velocity", "stop_on_contact"),
         *_floats("timeout_s", "continuous_window_s", "threshold_scale", "reach_m", "droppable_kg"),
+        *_floats("halt_timeout_s", "recovery_speed", "recovery_tool_speed"),
         # Geometry. Row 3 j + c is column c of joint j's rotation: turn + sin q ... + cos q ...
         *_integers("slides", "wraps", shape=(MAX_JOINTS,)),
         *_floats("turn", "turn_sin", "turn_cos", shape=(3 * MAX_JOINTS, 3)),
@@ -145,7 +162,7 @@ SETUP = np.dtype(
 # What can be traced at every sample. These fields lead STATE, so a trace row is a plain copy.
 _SIGNAL_FIELDS = [
     *_floats("t", "dt", "nearness"),
-    *_integers("state", "settled", "open_causes"),
+    *_integers("state", "settled", "muted", "open_causes"),
     *_per_joint("q", "dq", "tau", "momentum", "velocity_torque", "gravity"),
     *_per_joint("predicted", "slack", "external", "gravity_sigma", "unchanged_s"),
     *_per_joint("terms", rows=TERMS),
@@ -157,7 +174,7 @@ SIGNALS = np.dtype(_SIGNAL_FIELDS)
 
 EVENT = np.dtype(
     [
-        *_integers("cause", "opens", "joint", "link"),
+        *_integers("cause", "change", "joint", "link"),
         *_floats("t", "predicted", "measured", "threshold", "value", "spread"),
     ]
 )
@@ -172,6 +189,15 @@ STATE = np.dtype(
         *_floats("last_seen", shape=(CAUSES,)),
         *_integers("event_count"),
         ("events", EVENT, (EVENT_CAPACITY,)),
+        *_integers("held_causes", "told_cause", "told_joint"),
+        *_floats("told_s"),
+        # The permit, and what follows a stop.
+        *_integers("permit", "enforcing", "halting", "halt_unseen", "stop_cause"),
+        *_floats("halting_s", "still_s", "recovery_s"),
+        *_per_joint("recovery_load"),
+        # Drives that are off.
+        *_integers("drives_off", "limp"),
+        *_floats("waking_s"),
         # Input checks.
         *_per_joint("step", "given_dq", "rough_dq", "travel_unchanged", "gravity_when_changed"),
         *_integers("has_changed", shape=(MAX_JOINTS,)),

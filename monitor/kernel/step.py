@@ -14,7 +14,6 @@ from torquewatch.monitor.kernel.jit import compiled, entry_point, source_digest
 from torquewatch.monitor.kernel.layout import (
     CAUSES,
     EVENT_CAPACITY,
-    NO_JOINT,
     SETUP,
     STATE,
     Cause,
@@ -23,12 +22,14 @@ from torquewatch.monitor.kernel.layout import (
 )
 from torquewatch.monitor.kernel.limits import check_limits
 from torquewatch.monitor.kernel.observer import SETTLING_S, forget_residuals, observe
+from torquewatch.monitor.kernel.power import is_muted
+from torquewatch.monitor.kernel.stopping import begin_recovery, follow_stop, update_permit
 from torquewatch.monitor.kernel.thresholds import (
     update_features,
     update_gravity_sigma,
     update_thresholds,
 )
-from torquewatch.monitor.state import TRANSITIONS, Trigger
+from torquewatch.monitor.state import STOPPED, TRANSITIONS, Trigger
 from torquewatch.records import Array
 
 # What changes only with the pose is updated this often.
@@ -36,6 +37,8 @@ TICK_S = 0.0195
 # Limits and faults clear once this much good data has passed without them.
 CLEARING_S = 0.1
 FIRST_SELF_CLEARING = int(Cause.PEAK_TORQUE)
+# These latch a stop and are over at once, so they never stand in the way of a reset.
+MOMENTARY = 1 << Cause.DRIVES_LIMP | 1 << Cause.RESTART | 1 << Cause.TEST_STOP
 HAZARD, RESET, SETTLED = int(Trigger.HAZARD), int(Trigger.RESET), int(Trigger.SETTLED)
 # One sample can close, open and close again an event of each cause.
 EVENT_ROOM = EVENT_CAPACITY - 3 * CAUSES
@@ -43,20 +46,27 @@ EVENT_ROOM = EVENT_CAPACITY - 3 * CAUSES
 
 @compiled
 def _advance_state(setup: Record, now: Record, triggers: int) -> None:
-    harmless = 0 if setup.stop_on_contact else 1 << Cause.CONTACT.value
-    if now.open_causes & ~harmless:
+    hazards = now.open_causes & ~(0 if setup.stop_on_contact else 1 << Cause.CONTACT.value)
+    if hazards:
         triggers |= HAZARD
         now.nearness = 1.0
+    was_stopped = now.state == STOPPED
     now.state = TRANSITIONS[now.state, triggers]
+    update_permit(now, hazards, was_stopped)
+    if hazards & MOMENTARY:
+        for cause in range(CAUSES):
+            if MOMENTARY >> cause & 1:
+                close(now, cause)
 
 
 @compiled
 def _obey(setup: Record, now: Record, command: int) -> None:
-    if command == Command.SOURCE_SILENT.value:
-        report(now, Cause.GAP.value, NO_JOINT, math.nan, math.nan)
-        now.unbroken = now.settled = 0
-    elif command == Command.OUTPUT_FAILED.value:
-        report(now, Cause.STOP_OUTPUT.value, NO_JOINT, math.nan, math.nan)
+    if command == Command.REPORT.value:
+        report(now, now.told_cause, now.told_joint, math.nan, math.nan)
+        if now.told_cause == Cause.GAP.value:
+            now.unbroken = now.settled = 0
+    elif command == Command.RECOVER.value:
+        begin_recovery(setup, now)
     elif command == Command.PAYLOAD_ADOPTED.value:
         close(now, Cause.PAYLOAD.value)
         payload.clear_window(now)
@@ -75,6 +85,10 @@ def _watch(setup: Record, now: Record) -> None:
     observe(setup, now, baseline_rate(now))
     update_features(setup, now)
     update_thresholds(setup, now)
+    if is_muted(setup, now):
+        forget_residuals(setup, now)
+        now.nearness = now.tick_dt = 0.0
+        return
     detect_contact(setup, now)
     check_dead_drive(setup, now)
     payload.add_sample(setup, now)
@@ -82,6 +96,13 @@ def _watch(setup: Record, now: Record) -> None:
         payload.add_tick(setup, now, now.tick_dt)
         check_weak_drive(setup, now, now.tick_dt)
         now.tick_dt = 0.0
+
+
+@compiled
+def _clear_causes(now: Record) -> None:
+    for cause in range(FIRST_SELF_CLEARING, CAUSES if now.open_causes else 0):
+        if now.clock - now.last_seen[cause] >= CLEARING_S and not now.held_causes >> cause & 1:
+            close(now, cause)
 
 
 def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
@@ -111,9 +132,8 @@ def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
                 else:
                     _watch(setup, now)
                 check_limits(setup, now)
-                for cause in range(FIRST_SELF_CLEARING, CAUSES if now.open_causes else 0):
-                    if now.clock - now.last_seen[cause] >= CLEARING_S:
-                        close(now, cause)
+                follow_stop(setup, now)
+                _clear_causes(now)
             _advance_state(setup, now, SETTLED if now.settled and verdict != SKIP else 0)
             if len(trace):
                 for k in range(trace.shape[1]):

@@ -1,0 +1,58 @@
+"""Errors for a table that does not fit its `Section`, with the place and the nearest choice."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from torquewatch.config.section import Section
+from torquewatch.errors import InputError
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """Return a remedy that names the nearest valid choice, or all of them."""
+    valid = list(choices)
+    nearest = difflib.get_close_matches(name, valid, n=1)
+    listed = f"one of: {', '.join(valid[:40])}"
+    return f"Use {nearest[0]!r}, or another {listed}" if nearest else f"Use {listed}"
+
+
+def checked(table: Mapping[str, Any], section: type[AnySection], place: object) -> AnySection:
+    _check(table, section, place, "")
+    return msgspec.convert(table, section)
+
+
+def _check(value: object, kind: Any, place: object, key: str) -> None:
+    """Walk down to the value at fault: msgspec's own errors do not name the keys of a dict."""
+    info = inspect.type_info(kind)
+    if isinstance(info, inspect.UnionType):
+        info = info.types[0]
+    inner = [one for one in getattr(kind, "__args__", ()) if one not in (type(None), ...)]
+    if isinstance(info, inspect.StructType) and isinstance(value, Mapping):
+        kinds = {field.name: field.type for field in msgspec.structs.fields(info.cls)}
+        for name, item in value.items():
+            if name not in kinds:
+                where = f"{place}, {key}.{name}" if key else f"{place}, {name}"
+                raise InputError(where, "there is no such setting", suggest(name, kinds))
+            _check(item, kinds[name], place, f"{key}.{name}".lstrip("."))
+    elif isinstance(info, inspect.DictType) and isinstance(value, Mapping):
+        for name, item in value.items():
+            _check(item, inner[-1], place, f"{key}.{name}")
+    elif isinstance(info, inspect.VarTupleType) and isinstance(value, list) and not info.max_length:
+        for index, item in enumerate(value):
+            _check(item, inner[0], place, f"{key}[{index}]")
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        if isinstance(info, inspect.LiteralType):
+            remedy = suggest(str(value), map(str, info.values))
+            raise InputError(f"{place}, {key}", f"it cannot be {value!r}", remedy) from error
+        raise InputError(
+            f"{place}, {key}",
+            str(error).replace("Expected", "expected"),
+            "Correct the value; docs/reference.md lists each setting with its range",
+        ) from error
