@@ -126,8 +126,12 @@ class Calibration(Part, frozen=True, kw_only=True):
 
 def load_calibration(path: PathLike) -> Calibration:
     """Read a file written by `calibrate`."""
+    return parse_calibration(read_text(path, "calibration"), path)
+
+
+def parse_calibration(text: str, path: PathLike) -> Calibration:
     try:
-        content = msgspec.json.decode(read_text(path, "calibration"))
+        content = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(path, f"not a whole JSON file: {error}", RECALIBRATE) from error
     if not isinstance(content, dict) or content.get("format") != CALIBRATION_FORMAT:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta, field
+from msgspec import DecodeError, Meta, field, json
 from msgspec.structs import replace
 
 from torquewatch.config.checks import checked
@@ -115,6 +115,15 @@ def load_settings(path: PathLike) -> Settings:
         can=replace(can, dbc=beside_file(can.dbc)),
         watcher=replace(watcher, state_dir=beside_file(watcher.state_dir)),
     )
+
+
+def parse_settings(text: str, place: object) -> Settings:
+    """Return the settings that a recording stores as JSON."""
+    try:
+        table = json.decode(text, type=dict[str, Any])
+    except DecodeError as error:
+        raise InputError(place, "its settings are damaged", "Give a --config file") from error
+    return settings_from(table, place)
 
 
 def settings_from(table: Mapping[str, Any], place: object = "settings") -> Settings:

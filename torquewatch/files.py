@@ -19,7 +19,7 @@ def unreadable(path: PathLike, what: str, error: OSError) -> InputError:
     )
 
 
-def read_text(path: PathLike, what: str) -> str:
+def read_text(path: PathLike, what: str, fallback_encoding: str | None = None) -> str:
     """Return a small text file's content. `what` names it in errors."""
     try:
         with Path(path).open("rb") as file:
@@ -34,6 +34,8 @@ def read_text(path: PathLike, what: str) -> str:
     try:
         return content.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
+        if fallback_encoding:
+            return content.decode(fallback_encoding, errors="replace")
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}", f"the {what} is not UTF-8 text", "Save it as UTF-8"
@@ -53,6 +55,22 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         raise InputError(path, "writing here would replace an input", "Choose another name")
 
 
+def check_new(path: PathLike) -> None:
+    """A recording cannot be made again, so none is ever replaced."""
+    check_output(path)
+    if Path(path).exists():
+        raise InputError(path, "it exists already", "Choose a new name")
+
+
+def sync_folder(path: Path) -> None:
+    """Make the names in a folder outlast a power cut."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def write_whole(path: PathLike, content: bytes) -> None:
     """Replace a file so that, even after a power cut, it is either the old one or the new."""
     check_output(path)
@@ -64,11 +82,7 @@ def write_whole(path: PathLike, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(target.parent)
     except OSError as error:
         raise InputError(
             path, f"cannot write ({error.strerror})", "Check free space and permissions"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from struct import Struct
+from struct import Struct, unpack_from
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +77,21 @@ class NoticeKind(StrEnum):
     TEST_STOP = "test_stop"
 
 
+FROM_OPERATORS = frozenset(
+    {NoticeKind.RESET, NoticeKind.ADOPT_PAYLOAD, NoticeKind.RECOVER, NoticeKind.TEST_STOP}
+)
+FROM_SOURCES = frozenset(
+    {
+        NoticeKind.NO_VELOCITY,
+        NoticeKind.SOURCE_FAULT,
+        NoticeKind.DRIVE_FAULT,
+        NoticeKind.DRIVES_HEALTHY,
+        NoticeKind.DRIVES_OFF,
+        NoticeKind.DRIVES_ON,
+    }
+)
+
+
 @dataclass(frozen=True)
 class Notice:
     """An input between two samples. `detail` becomes part of the event's sentence."""
@@ -94,6 +109,11 @@ Input = bytes | Notice
 def sample_layout(joints: int) -> Struct:
     """t, then q, dq and tau for each joint."""
     return Struct(f"{1 + 3 * joints}d")
+
+
+def time_of(sample: bytes) -> float:
+    t: float = unpack_from("d", sample)[0]
+    return t
 
 
 class Sample(NamedTuple):
@@ -126,10 +146,10 @@ class Recording:
         return cls(name, np.array(t), np.array(q), velocity, np.array(tau))
 
     @classmethod
-    def unpack(cls, name: str, packed: Sequence[bytes], *, has_velocity: bool) -> "Recording":
+    def unpack(cls, name: str, packed: Sequence[bytes]) -> "Recording":
         rows = np.frombuffer(b"".join(packed)).reshape(len(packed), -1)
         q, dq, tau = np.split(rows[:, 1:], 3, axis=1)
-        return cls(name, rows[:, 0], q, dq if has_velocity else None, tau)
+        return cls(name, rows[:, 0], q, dq, tau)
 
     def rows(self) -> Array:
         """Return the samples in `sample_layout`."""

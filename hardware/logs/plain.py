@@ -5,9 +5,7 @@ import contextlib
 import csv
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from types import TracebackType
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import numpy as np
 import pyarrow
@@ -16,6 +14,7 @@ import pyarrow.csv
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, unreadable
 from torquewatch.hardware.logs.header import EXPECTED, parse_header
+from torquewatch.hardware.logs.log import Log
 from torquewatch.records import Array, Recording
 
 BLOCK_BYTES = 1 << 20
@@ -28,36 +27,18 @@ BLANK_LINE = re.compile(rb"^[ \t\r,;]+$", re.MULTILINE)
 SLOWEST_PERIOD_S = 0.4
 
 
-class PlainLog:
-    """An open log whose header has been read. It can be iterated once, so a pipe will do."""
+class PlainLog(Log):
+    """It never seeks, so a pipe will do."""
 
     def __init__(self, path: PathLike) -> None:
-        self.name = str(path)
+        super().__init__(path)
         self._line = 0
-        self._bytes_read = 0
-        try:
-            self._file = Path(path).open("rb")  # noqa: SIM115 (closed by __exit__)
-            self._size = Path(path).stat().st_size
-        except OSError as error:
-            raise unreadable(path, "log", error) from error
         try:
             self.header = parse_header(self._first_line(), f"{self.name}, line {self._line}")
         except BaseException:
             self._file.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        self._file.close()
-
-    @property
-    def progress(self) -> float:
-        """The share of the file read so far; 0 for a pipe."""
-        return min(self._bytes_read / self._size, 1.0) if self._size else 0.0
+        self.joint_count, self.has_velocity = self.header.joints, self.header.has_velocity
 
     def blocks(self, *, with_contact: bool = False) -> Iterator[Recording]:
         """Yield the samples in order. The contact column is not even parsed unless asked for."""
@@ -85,23 +66,6 @@ class PlainLog:
         if not found:
             raise InputError(self.name, "it has a header but no samples", "Record it again")
 
-    def whole(self) -> Recording:
-        """Return all samples at once, with their contact labels."""
-        blocks = list(self.blocks(with_contact=True))
-        joined = {
-            name: np.concatenate([getattr(block, name) for block in blocks])
-            for name in ("t", "q", "dq", "tau", "contact")
-            if getattr(blocks[0], name) is not None
-        }
-        return Recording(
-            self.name,
-            joined["t"],
-            joined["q"],
-            joined.get("dq"),
-            joined["tau"],
-            joined.get("contact"),
-        )
-
     def _first_line(self) -> str:
         while line := self._read_lines(0):
             self._line += 1
@@ -128,7 +92,6 @@ class PlainLog:
                 f"it is over {MAX_LINE_BYTES >> 10} kB long",
                 "Give a CSV log with one sample a line, ending in LF or CRLF",
             )
-        self._bytes_read += len(text) + len(rest)
         return text + rest
 
     def _parse(self, text: bytes, columns: list[str]) -> Array:

@@ -1,13 +1,33 @@
 """A simulated arm on a CAN bus, which moves only while permits keep coming."""
 
+import struct
 import time
 
 import can
+import numpy as np
 
-from torquewatch.hardware.can.frames import PERMIT_ID, joint_frames
 from torquewatch.hardware.sim.arm import SimulatedArm
+from torquewatch.records import Sample
 
 PERMIT_LASTS_S = 0.05
+# As in the demo arm's DBC and settings.
+PERMIT_ID = 0x010
+FIRST_JOINT_ID = 0x201
+JOINT_FRAME = struct.Struct("<ihh")
+UNITS = np.array([1e-6, 2e-4, 0.01])
+
+
+def joint_frames(sample: Sample) -> list[can.Message]:
+    counts = np.rint(np.array(sample[1:]).T / UNITS).astype(int)
+    return [
+        can.Message(
+            timestamp=sample.t,
+            arbitration_id=FIRST_JOINT_ID + joint,
+            is_extended_id=False,
+            data=JOINT_FRAME.pack(*values),
+        )
+        for joint, values in enumerate(counts)
+    ]
 
 
 class CanArm:

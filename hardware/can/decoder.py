@@ -1,0 +1,97 @@
+"""From CAN frames to samples and notices, for a live bus and for a log alike."""
+
+from typing import Any
+
+import can
+from cantools.database.errors import DecodeError
+
+from torquewatch.hardware.can.protocol import CanProtocol
+from torquewatch.hardware.can.routes import Routes, Watch
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.source import Assembler, DriveStates
+from torquewatch.records import Notice, NoticeKind
+
+# The class bits of an error frame's id, from linux/can/error.h, gravest first.
+ERROR_CLASSES = {
+    0x040: "bus-off",
+    0x020: "no acknowledgement",
+    0x010: "a transceiver fault",
+    0x004: "a controller problem, such as an overflow",
+    0x008: "a protocol violation",
+    0x100: "a restart",
+}
+DAMIAO_REQUEST_ID = 0x7FF
+DAMIAO_REGISTER_ACCESS = (0x33, 0x55, 0xAA)
+
+
+class FrameDecoder:
+    def __init__(self, protocol: CanProtocol, joints: Joints) -> None:
+        routes = Routes(protocol, joints)
+        self._routes = routes.by_id
+        self.assembler = Assembler(joints.names, has_velocity=routes.has_velocity)
+        self.ready = self.assembler.ready
+        self.frames = 0
+        self._drives = DriveStates(self.ready)
+        self._is_damiao = protocol.settings.protocol == "damiao"
+        self._register_requests: dict[bytes, bytes] = {}
+
+    def feed(self, frame: can.Message, t: float) -> None:
+        self.frames += 1
+        # This comes first, because an error frame's class bits look like an id.
+        if frame.is_error_frame:
+            self.ready.append(_bus_error(frame.arbitration_id))
+            return
+        if frame.is_remote_frame or (self._is_damiao and self._is_register_traffic(frame)):
+            return
+        route = self._routes.get((frame.arbitration_id, frame.is_extended_id))
+        if route is None:
+            return
+        try:
+            raw: Any = route.message.decode_simple(bytes(frame.data), False, False)
+        except (DecodeError, ValueError):
+            return  # Too short: its joints grow old, as if it had been lost.
+        for watch in route.watches:
+            if watch.signal.name in raw:
+                self._note(watch, raw[watch.signal.name])
+        slots, values = 0, self.assembler.values
+        for name, slot, factor, offset in route.values:
+            if name in raw:
+                values[slot] = factor * raw[name] + offset
+                slots |= 1 << slot
+        if slots:
+            self.assembler.mark(slots, t)
+
+    def trouble(self) -> str:
+        quiet = "No frame of this protocol arrives. Check the cable, the bit rate and the nodes."
+        return self.assembler.silent_joints() or quiet
+
+    def _note(self, watch: Watch, raw: int) -> None:
+        flag, signal = watch.flag, watch.signal
+        value = raw & flag.mask
+        holds = value in flag.values if flag.values else value != 0
+        if not watch.is_fault:
+            self._drives.set_enabled(id(watch), holds)
+        elif holds:
+            named = signal.choices and signal.choices.get(raw)
+            meaning = named or ("set" if signal.length == 1 else hex(raw))
+            self._drives.set_fault(id(watch), f"Its {signal.name} is {meaning}.", watch.joint)
+        else:
+            self._drives.set_fault(id(watch), None)
+
+    def _is_register_traffic(self, frame: can.Message) -> bool:
+        """A register's reply shares the id of the state, and only its request tells them apart."""
+        motor, access = bytes(frame.data[:2]), bytes(frame.data[2:3])
+        if frame.arbitration_id == DAMIAO_REQUEST_ID:
+            if access and access[0] in DAMIAO_REGISTER_ACCESS:
+                self._register_requests[motor] = access
+            return True
+        if self._register_requests.get(motor) == access:
+            del self._register_requests[motor]
+            return True
+        return False
+
+
+def _bus_error(classes: int) -> Notice:
+    what = next((text for bit, text in ERROR_CLASSES.items() if classes & bit), "an error")
+    detail = f"The CAN bus reports {what}. Check the cable, termination and bit rate."
+    return Notice(NoticeKind.SOURCE_FAULT, detail)

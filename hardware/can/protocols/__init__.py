@@ -1,0 +1,1 @@
+"""Built-in CAN protocols, as data: a DBC file and the settings that read it."""

@@ -1,0 +1,109 @@
+"""Which signal of which frame goes where."""
+
+import math
+from dataclasses import dataclass, field
+
+from cantools.database.can import Message, Signal
+
+from torquewatch.config.checks import suggest
+from torquewatch.config.wiring import Flag
+from torquewatch.errors import InputError
+from torquewatch.hardware.can.protocol import CanProtocol
+from torquewatch.hardware.joints import QUANTITIES, VELOCITY, Joints
+
+ANGLES = {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180, "turn": math.tau, "rev": math.tau}
+LENGTHS = {"m": 1.0, "mm": 1e-3}
+# Units that need no gain, by quantity.
+SI_PER_UNIT = (
+    ANGLES | LENGTHS,
+    {f"{unit}/s": si for unit, si in (ANGLES | LENGTHS).items()} | {"rpm": math.tau / 60},
+    {"Nm": 1.0, "N.m": 1.0, "N m": 1.0, "mNm": 1e-3, "N": 1.0},
+)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A flag of one joint, or of the whole arm."""
+
+    flag: Flag
+    signal: Signal
+    joint: int | None
+    is_fault: bool
+
+
+@dataclass
+class Route:
+    """Each of `values` is a signal's name, its slot, and the factor and offset of its raw value."""
+
+    message: Message
+    values: list[tuple[str, int, float, float]] = field(default_factory=list)
+    watches: list[Watch] = field(default_factory=list)
+
+
+class Routes:
+    """`by_id` is keyed by frame id and whether that is extended."""
+
+    def __init__(self, protocol: CanProtocol, joints: Joints) -> None:
+        self.by_id: dict[tuple[int, bool], Route] = {}
+        self._protocol, self._joints = protocol, joints
+        settings = protocol.settings
+        self.has_velocity = all(own.velocity or settings.velocity for own in joints.settings)
+        for j in range(len(joints)):
+            for quantity in range(3):
+                if quantity != VELOCITY or self.has_velocity:
+                    self._route_value(quantity, j)
+            if settings.enabled:
+                self._route_flag(settings.enabled, j, is_fault=False)
+            for flag in settings.faults:
+                self._route_flag(flag, j, is_fault=True)
+
+    def _route_value(self, quantity: int, j: int) -> None:
+        key, joints = QUANTITIES[quantity], self._joints
+        place = f"joints.{joints.names[j]}.{key}"
+        name = getattr(joints.settings[j], key) or getattr(self._protocol.settings, key)
+        if name is None:
+            raise InputError(place, "no signal is named", f"Set it, or can.{key} for all joints")
+        route, signal = self._find(name, j, place)
+        if any(signal.name == taken for taken, *_ in route.values):
+            raise InputError(
+                place,
+                f"{name} is already read for something else",
+                "Put {node} in its name, set can.id_step, or name each joint's own signal",
+            )
+        si = SI_PER_UNIT[quantity].get(signal.unit or "")
+        default = self._protocol.gains[j].get(key)
+        if si is None and default is None and joints.gain(quantity, j) is None:
+            raise InputError(
+                f"{place}_gain",
+                f"it is needed, because {name} is in {signal.unit or 'no unit'}",
+                "Give the SI value of one such unit, for a current in Nm/A",
+            )
+        factor, offset = joints.line(quantity, j, default or 1.0)
+        factor *= si or (1e-3 if signal.unit == "mA" else 1.0)
+        slot = quantity * len(joints) + j
+        route.values.append(
+            (signal.name, slot, factor * signal.scale, factor * signal.offset + offset)
+        )
+
+    def _route_flag(self, flag: Flag, j: int, *, is_fault: bool) -> None:
+        per_joint = self._protocol.settings.id_step or "{node}" in flag.signal
+        if per_joint or j == 0:
+            route, signal = self._find(flag.signal, j, "can.faults" if is_fault else "can.enabled")
+            if signal.is_float:
+                raise InputError("can", f"the flag {flag.signal} is a float", "Name an integer")
+            route.watches.append(Watch(flag, signal, j if per_joint else None, is_fault))
+
+    def _find(self, template: str, j: int, place: str) -> tuple[Route, Signal]:
+        name = template.replace("{node}", str(self._protocol.nodes[j]))
+        known = {f"{m.name}.{s.name}": (m, s) for m in self._protocol.messages for s in m.signals}
+        matches = [pair for full, pair in known.items() if name in (full, pair[1].name)]
+        if len(matches) != 1:
+            cause = f"{len(matches) or 'no'} signals are named {name!r}"
+            raise InputError(place, cause, suggest(name, known))
+        message, signal = matches[0]
+        key = self._protocol.frame_id(message.frame_id, j), message.is_extended_frame
+        route = self.by_id.setdefault(key, Route(message))
+        if route.message is not message:
+            cause = f"{message.name} and {route.message.name} would share the id {key[0]:#x}"
+            raise InputError(place, cause, "Check the nodes and can.id_step")
+        return route, signal

@@ -1,0 +1,89 @@
+"""Writes a recording as MCAP, with JSON messages that Foxglove and PlotJuggler can show."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from mcap.writer import Writer
+
+from torquewatch.errors import InputError
+from torquewatch.files import PathLike
+from torquewatch.records import Event, Input, Notice, sample_layout
+
+RECORDING_FORMAT = "torquewatch-recording"
+RECORDING_VERSION = 1
+SAMPLES, NOTICES, EVENTS = "/joints", "/notices", "/events"
+# What a power cut can cost.
+SYNC_S = 0.5
+MAX_STEP_S = 3600.0
+
+
+class StoredSample(msgspec.Struct):
+    """A number that is not finite is stored as null."""
+
+    t: float | None
+    q: list[float | None]
+    dq: list[float | None]
+    tau: list[float | None]
+
+
+class McapWriter:
+    """Raises `OSError` where the disk fails. It never replaces a file."""
+
+    def __init__(self, path: PathLike, joints: Sequence[str], setup: Mapping[str, str]) -> None:
+        try:
+            self._file = Path(path).open("xb")  # noqa: SIM115 (closed by close)
+        except OSError as error:
+            raise InputError(
+                path,
+                f"cannot create it ({error.strerror})",
+                "Choose a new name in a writable folder",
+            ) from error
+        self._n, self._unpack = len(joints), sample_layout(len(joints)).unpack
+        self._writer = Writer(self._file)
+        self._writer.start(library="torquewatch")
+        names = msgspec.json.encode(joints).decode()
+        head = {"version": str(RECORDING_VERSION), "joints": names, **setup}
+        self._writer.add_metadata(RECORDING_FORMAT, head)
+        self._channels = {
+            topic: self._register(topic, kind)
+            for topic, kind in ((SAMPLES, StoredSample), (NOTICES, Notice), (EVENTS, Event))
+        }
+        self._log_time_ns, self._last_t = time.time_ns(), float("nan")
+        self._synced_at = -SYNC_S
+
+    def add(self, inputs: Iterable[Input], events: Iterable[Event] = ()) -> None:
+        n = self._n
+        for item in inputs:
+            if isinstance(item, Notice):
+                self._add(NOTICES, item)
+                continue
+            t, *values = self._unpack(item)
+            # Viewers need a time that only rises, whatever the samples' own does.
+            step_s, self._last_t = t - self._last_t, t
+            self._log_time_ns += round(step_s * 1e9) if 0 < step_s < MAX_STEP_S else 1
+            self._add(SAMPLES, StoredSample(t, values[:n], values[n : 2 * n], values[2 * n :]))
+        for event in events:
+            self._add(EVENTS, event)
+        if time.monotonic() - self._synced_at >= SYNC_S:
+            self._writer.flush()
+            os.fsync(self._file.fileno())
+            self._synced_at = time.monotonic()
+
+    def close(self) -> None:
+        with self._file:
+            self._writer.finish()
+            self._file.flush()
+            os.fsync(self._file.fileno())
+
+    def _register(self, topic: str, kind: type) -> int:
+        _, described = msgspec.json.schema_components([kind], ref_template="#/$defs/{name}")
+        schema = msgspec.json.encode({**described.pop(kind.__name__), "$defs": described})
+        schema_id = self._writer.register_schema(kind.__name__, "jsonschema", schema)
+        return self._writer.register_channel(topic, "json", schema_id)
+
+    def _add(self, topic: str, message: object) -> None:
+        at = self._log_time_ns
+        self._writer.add_message(self._channels[topic], at, msgspec.json.encode(message), at)

@@ -1,0 +1,1 @@
+"""Sources that send whole samples over a network, or from a file."""

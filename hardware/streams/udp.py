@@ -1,0 +1,135 @@
+"""One JSON object a datagram: t, q, dq and tau, and optionally whether the drives are enabled."""
+
+import json
+import math
+import select
+import time
+from collections import deque
+
+import msgspec
+
+from torquewatch.config.settings import Settings
+from torquewatch.errors import InputError
+from torquewatch.hardware.address import Address
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.source import LONGEST_READ_S, DriveStates, enlarge_buffer
+from torquewatch.records import Input, Notice, NoticeKind, sample_layout
+
+MAX_DATAGRAM_BYTES = 4096
+
+
+class Datagram(msgspec.Struct, gc=False):
+    t: float
+    q: list[float]
+    tau: list[float]
+    dq: list[float] | None = None
+    enabled: bool = True
+
+
+class DatagramDecoder:
+    """Bytes that are not a sample at all are ignored, so that only their flood is silence."""
+
+    def __init__(self, joints: Joints) -> None:
+        self.ready: deque[Input] = deque()
+        self.ignored = ""
+        self._n, self._pack = len(joints), sample_layout(len(joints)).pack
+        self._decode = msgspec.json.Decoder(Datagram).decode
+        lines = joints.lines()
+        self._lines = None if set(lines) == {(1.0, 0.0)} else lines
+        self._drives, self._enabled = DriveStates(self.ready), True
+        self._absent_dq: list[float] | None = None
+
+    def feed(self, data: bytes) -> None:
+        if len(data) > MAX_DATAGRAM_BYTES:
+            self.ignored = f"they are over {MAX_DATAGRAM_BYTES} bytes long"
+            return
+        try:
+            sample = self._decode(data)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            if (lenient := self._decode_leniently(data)) is None:
+                return
+            sample = lenient
+        n = self._n
+        if len(sample.q) != n or len(sample.tau) != n or (sample.dq and len(sample.dq) != n):
+            self._refuse(f"q, dq and tau must each hold {n} numbers")
+            return
+        if self._absent_dq is None:
+            # The first sample settles it. A velocity that vanishes later is a fault.
+            self._absent_dq = [math.nan if sample.dq else 0.0] * n
+            if not sample.dq:
+                self.ready.append(Notice(NoticeKind.NO_VELOCITY))
+        if sample.enabled != self._enabled:
+            self._enabled = sample.enabled
+            self._drives.set_enabled("arm", sample.enabled)
+        values = sample.q + (sample.dq or self._absent_dq) + sample.tau
+        if self._lines:
+            values = [k * value + c for value, (k, c) in zip(values, self._lines, strict=True)]
+        self.ignored = ""
+        self.ready.append(self._pack(sample.t, *values))
+
+    def _decode_leniently(self, data: bytes) -> Datagram | None:
+        """NaN and null are not JSON numbers, yet they must reach the monitor as faults."""
+        try:
+            table = json.loads(data)
+        except (ValueError, RecursionError):
+            table = None
+        if not isinstance(table, dict) or not table.keys() & {"q", "tau"}:
+            self.ignored = "they are not JSON objects with t, q, dq and tau"
+            return None
+        for name, values in table.items():
+            if isinstance(values, list):
+                table[name] = [math.nan if value is None else value for value in values]
+        try:
+            return msgspec.convert(table, Datagram)
+        except (msgspec.ValidationError, OverflowError, UnicodeError) as error:
+            self._refuse(str(error))
+            return None
+
+    def _refuse(self, cause: str) -> None:
+        self.ignored = cause
+        self.ready.append(Notice(NoticeKind.SOURCE_FAULT, f"A datagram is malformed: {cause}."))
+
+
+class UdpSource:
+    def __init__(self, address: Address, joints: Joints) -> None:
+        address.allow()
+        self._url, self._decoder = address.url, DatagramDecoder(joints)
+        self._socket, local = address.udp_socket()
+        enlarge_buffer(self._socket)
+        try:
+            self._socket.bind(local)
+        except OSError as error:
+            self._socket.close()
+            raise InputError(
+                address.url,
+                f"cannot listen there ({error.strerror})",
+                "Give an address of this machine, and a port that is free",
+            ) from error
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+
+    def read(self, timeout_s: float) -> Input | None:
+        ready, deadline = self._decoder.ready, time.monotonic() + LONGEST_READ_S
+        while not ready:
+            if not self._poll.poll(timeout_s * 1000):
+                return None
+            try:
+                self._decoder.feed(self._socket.recv(MAX_DATAGRAM_BYTES + 1))
+            except BlockingIOError:
+                return None
+            if not ready and time.monotonic() > deadline:
+                return None
+            timeout_s = 0.0
+        return ready.popleft()
+
+    def trouble(self) -> str:
+        if self._decoder.ignored:
+            return f"Datagrams arrive at {self._url}, but {self._decoder.ignored}."
+        return f"Nothing arrives at {self._url}. Check the sender and the cable."
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def open_source(address: Address, joints: Joints, _: Settings) -> UdpSource:
+    return UdpSource(address, joints)
