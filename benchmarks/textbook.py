@@ -58,7 +58,7 @@ def _residuals(urdf: str, log: Recording, drive: Array) -> Array:
 
 
 def _is_free(log: Recording) -> Mask:
-    touched = np.r_[-np.inf, [] if log.contact is None else log.t[log.contact], np.inf]
+    touched = np.r_[-np.inf, log.t[log.contact], np.inf]
     after = np.searchsorted(touched, log.t)
     return np.minimum(log.t - touched[after - 1], touched[after] - log.t) > GUARD_S
 

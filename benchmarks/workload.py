@@ -9,8 +9,8 @@ from torquewatch.config.robots import BUILT_IN, read_urdf
 from torquewatch.config.settings import Settings
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.hardware.sim.path import LOOP_S
+from torquewatch.loading import load_robot
 from torquewatch.monitor.commission.calibrate import calibrate_recordings
-from torquewatch.offline import load_robot
 from torquewatch.records import Recording
 
 URDF = BUILT_IN["demo"]

@@ -199,6 +199,12 @@ class Monitor:
         return bool(self._engine.now["muted"])
 
     @property
+    def failed_to_halt(self) -> bool:
+        """Whether the arm took too long to halt after the last stop."""
+        now = self._engine.now
+        return bool(now["halting_s"] - now["still_s"] > self.settings.stop.halt_timeout_s)
+
+    @property
     def watched_s(self) -> float:
         """The time that the samples so far have spanned, without gaps."""
         return float(self._engine.now["clock"])

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from torquewatch.config.calibration import Calibration, load_calibration
     from torquewatch.config.settings import Settings, load_settings, settings_from
     from torquewatch.errors import InputError
+    from torquewatch.loading import load_robot
     from torquewatch.monitor.core import Monitor
     from torquewatch.monitor.model import TorqueTerms
     from torquewatch.monitor.robot import Robot
-    from torquewatch.offline import Replay, calibrate, load_robot, replay
+    from torquewatch.offline import Replay, calibrate, replay
     from torquewatch.records import Event, EventKind, State
 else:
     # Names load on first use, because Numba and Pinocchio take a second to import.
@@ -21,10 +22,11 @@ else:
         "config.calibration": ("Calibration", "load_calibration"),
         "config.settings": ("Settings", "load_settings", "settings_from"),
         "errors": ("InputError",),
+        "loading": ("load_robot",),
         "monitor.core": ("Monitor",),
         "monitor.model": ("TorqueTerms",),
         "monitor.robot": ("Robot",),
-        "offline": ("Replay", "calibrate", "load_robot", "replay"),
+        "offline": ("Replay", "calibrate", "replay"),
         "records": ("Event", "EventKind", "State"),
     }
 

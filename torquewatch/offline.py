@@ -1,28 +1,26 @@
-"""Work on files: load an arm, calibrate it from logs, replay a log."""
+"""Work on logs: calibrate an arm from them, or replay one."""
 
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
+import msgspec
 import numpy as np
 
-from torquewatch.config.calibration import Calibration, load_calibration
-from torquewatch.config.robots import read_urdf
-from torquewatch.config.settings import Settings
+from torquewatch.config.calibration import Calibration, parse_calibration
+from torquewatch.config.settings import Settings, parse_settings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
-from torquewatch.hardware.logs.plain import PlainLog
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs.formats import open_log
+from torquewatch.hardware.logs.log import Log, check_joints
+from torquewatch.loading import CalibrationLike, RobotLike, as_robot, make_monitor
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.defaults import UNCALIBRATED
 from torquewatch.monitor.engine import Signals
 from torquewatch.monitor.kernel.inputs import MAX_TIME_S
-from torquewatch.monitor.robot import Robot
-from torquewatch.monitor.urdf import parse_urdf
-from torquewatch.records import Event
-
-RobotLike: TypeAlias = Robot | PathLike
+from torquewatch.records import Event, Notice
 
 # Noise reaches the filters differently at another sample rate.
 RATE_TOLERANCE = 2.0
@@ -39,11 +37,6 @@ class Replay:
     warnings: list[str]
 
 
-def load_robot(robot: PathLike, settings: Settings | None = None) -> Robot:
-    """Return the arm of a URDF file or of a built-in name."""
-    return _robot(robot, settings or Settings(), joint_count=None)
-
-
 def calibrate(
     logs: PathLike | Iterable[PathLike], robot: RobotLike, settings: Settings | None = None
 ) -> Calibration:
@@ -51,48 +44,53 @@ def calibrate(
     # SciPy is slow to import, and replay has no use for it.
     from torquewatch.monitor.commission.calibrate import calibrate_recordings
 
-    settings = settings or Settings()
     paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
     if not paths:
         raise InputError("calibrate", "no log was given", "Name at least one")
     with ExitStack() as stack:
-        opened = [stack.enter_context(PlainLog(path)) for path in paths]
-        arm = _robot(robot, settings, opened[0].header.joints)
+        opened = [stack.enter_context(open_for(path, robot, settings)) for path in paths]
+        settings = settings or _recorded_settings(opened[0])
+        arm = as_robot(robot, settings, opened[0].joint_count)
         for log in opened:
-            _check_joint_count(log, arm)
+            check_joints(log, arm.joints)
         recordings = [log.whole() for log in opened]
-    return calibrate_recordings(recordings, arm, settings)
+    calibration = calibrate_recordings(recordings, arm, settings)
+    calibration.report.warnings.extend(warning for log in opened for warning in log.warnings)
+    return calibration
 
 
 def replay(
     log: PathLike,
     robot: RobotLike,
-    calibration: Calibration | PathLike | None = None,
+    calibration: CalibrationLike = None,
     settings: Settings | None = None,
 ) -> Replay:
     """Return every event that the monitor would have raised during a log."""
-    with PlainLog(log) as opened:
-        return play(opened, monitor_for(opened, robot, calibration, settings or Settings()))
+    with open_for(log, robot, settings) as opened:
+        return play(opened, monitor_for(opened, robot, calibration, settings))
+
+
+def open_for(path: PathLike, robot: RobotLike, settings: Settings | None) -> Log:
+    given = settings or Settings()
+    return open_log(
+        path, lambda: Joints.of(as_robot(robot, given, None).joints, given.joints), given
+    )
 
 
 def monitor_for(
-    log: PlainLog, robot: RobotLike, calibration: Calibration | PathLike | None, settings: Settings
+    log: Log, robot: RobotLike, calibration: CalibrationLike, settings: Settings | None
 ) -> Monitor:
-    arm = _robot(robot, settings, log.header.joints)
-    _check_joint_count(log, arm)
-    given = settings.robot.calibration if calibration is None else calibration
-    if given is None or isinstance(given, Calibration):
-        return Monitor(arm, given, settings, has_velocity=log.header.has_velocity)
-    try:
-        return Monitor(arm, load_calibration(given), settings, has_velocity=log.header.has_velocity)
-    except InputError as error:
-        if error.place != "calibration":
-            raise
-        raise InputError(given, error.cause, error.remedy) from error
+    """What is not given comes from the run that wrote the log, if it was one."""
+    settings = settings or _recorded_settings(log)
+    if calibration is None and not settings.robot.calibration and "calibration" in log.setup:
+        calibration = parse_calibration(log.setup["calibration"], log.name)
+    arm = as_robot(robot, settings, log.joint_count)
+    check_joints(log, arm.joints)
+    return make_monitor(arm, calibration, settings, has_velocity=log.has_velocity)
 
 
 def play(
-    log: PlainLog,
+    log: Log,
     monitor: Monitor,
     on_block: Callable[[], None] | None = None,
     on_signals: Callable[[Signals], None] | None = None,
@@ -100,11 +98,14 @@ def play(
     events: dict[int, Event] = {}
     samples, last_s = 0, 0.0
     for block in log.blocks():
-        monitor.run(block, on_signals)
+        if isinstance(block, Notice):
+            monitor.apply(block)
+        else:
+            monitor.run(block, on_signals)
+            samples += len(block)
+            times = block.t[np.abs(block.t) < MAX_TIME_S]
+            last_s = float(times[-1]) if len(times) else last_s
         events.update((event.number, event) for event in monitor.take_events())
-        samples += len(block)
-        times = block.t[np.abs(block.t) < MAX_TIME_S]
-        last_s = float(times[-1]) if len(times) else last_s
         if on_block:
             on_block()
     return Replay(
@@ -115,8 +116,15 @@ def play(
         samples=samples,
         duration_s=monitor.watched_s,
         calibrated=monitor.calibration is not None,
-        warnings=_warnings(monitor, samples),
+        warnings=log.warnings + _warnings(monitor, samples),
     )
+
+
+def _recorded_settings(log: Log) -> Settings:
+    settings = parse_settings(log.setup.get("settings", "{}"), log.name)
+    # Its paths were those of another machine.
+    robot = msgspec.structs.replace(settings.robot, urdf=None, calibration=None)
+    return msgspec.structs.replace(settings, robot=robot)
 
 
 def _warnings(monitor: Monitor, samples: int) -> list[str]:
@@ -130,20 +138,3 @@ def _warnings(monitor: Monitor, samples: int) -> list[str]:
         f"This log has {rate_hz:.0f} samples a second and the calibration's had {usual_hz:.0f}, "
         "so its thresholds may not suit. Calibrate at the rate that you watch at."
     ]
-
-
-def _robot(robot: RobotLike, settings: Settings, joint_count: int | None) -> Robot:
-    if isinstance(robot, Robot):
-        return robot
-    return parse_urdf(read_urdf(robot), str(robot), tip=settings.robot.tip, joint_count=joint_count)
-
-
-def _check_joint_count(log: PlainLog, robot: Robot) -> None:
-    if log.header.joints != robot.n:
-        raise InputError(
-            log.name,
-            f"it has columns for {log.header.joints} joints, but {robot.name!r} has {robot.n} "
-            f"({', '.join(robot.joints)})",
-            "Use this arm's own log and URDF. Leave out the columns of fingers, "
-            "or end the chain with robot.tip in a --config file",
-        )

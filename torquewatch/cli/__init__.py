@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from torquewatch.cli.arguments import parser
-from torquewatch.cli.terminal import tell
 from torquewatch.errors import InputError
+from torquewatch.terminal import tell
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     try:
         # Each command imports only what it needs, so that `--help` is instant.
-        status: int = import_module(f"torquewatch.cli.{args.command}").main(args)
+        status: int = import_module(f"torquewatch.cli.{args.module}").main(args)
         sys.stdout.flush()
     except InputError as error:
         tell(f"torquewatch: {error}")

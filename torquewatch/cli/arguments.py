@@ -7,7 +7,9 @@ from importlib.metadata import version
 DESCRIPTION = (
     "Collision detection for robot arms from joint torques. Not a certified safety function."
 )
-LOG_FORMAT = "CSV with t,q1..qn,dq1..dqn,tau1..taun in SI; dq is optional"
+LOG_FORMAT = "MCAP, a CAN log, or CSV with t,q1..qn,dq1..dqn,tau1..taun in SI"
+SOURCES = "udp://HOST:PORT, can://socketcan/can0, rtde://HOST, ros2:///TOPIC or file://PATH"
+OUTPUTS = "udp://, can://, gpio://, modbus://, ur-dashboard:// or can-stop://; may be repeated"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -16,8 +18,16 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=version("torquewatch"))
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(name: str, summary: str, module: str | None = None) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(module=module or name)
+        return added
+
+    def control(name: str, summary: str) -> argparse.ArgumentParser:
+        added = command(name, summary, "control")
+        added.add_argument("--state-dir", metavar="DIR", help="that of the running watcher")
+        added.add_argument("--config", metavar="FILE", help="its settings, if they name the folder")
+        return added
 
     demo = command("demo", "Watch a simulated arm being touched, hit, loaded and unplugged.")
     demo.add_argument("--seconds", type=_positive, help="watch this long (default: one round)")
@@ -40,6 +50,30 @@ def parser() -> argparse.ArgumentParser:
         metavar="IMAGE",
         help="draw residuals against thresholds as .png, .svg or .pdf (default: replay.png)",
     )
+
+    record = command("record", "Save what a source sends, as MCAP.")
+    _add_arm(record)
+    record.add_argument("--source", metavar="URL", help=SOURCES)
+    record.add_argument("--out", required=True, metavar="FILE", help="a new .mcap file")
+    record.add_argument("--seconds", type=_positive, help="record this long (default: to Ctrl-C)")
+
+    run = command("run", "Watch a live arm, and stop it.")
+    _add_arm(run)
+    run.add_argument("--calibration", metavar="FILE", help="written by calibrate")
+    run.add_argument("--source", metavar="URL", help=SOURCES)
+    run.add_argument("--stop", metavar="URL", action="append", help=OUTPUTS)
+    run.add_argument("--shadow", action="store_true", help="detect and record, but send nothing")
+    run.add_argument("--record", metavar="FILE", help="save the run as a new .mcap file")
+    run.add_argument("--state-dir", metavar="DIR", help="default: ~/.local/state/torquewatch")
+    run.add_argument("--port", type=_port, help="reserved for the HTTP service; has no effect")
+
+    status = control("status", "Say how a running watcher stands.")
+    status.add_argument("--json", action="store_true", help="print one JSON object")
+    reset = control("reset", "Clear the latch, unless its cause lasts.")
+    reset.add_argument("--adopt-payload", action="store_true", help="accept the named load first")
+    recover = control("recover", "Let a stopped arm move slowly for a while, to free someone.")
+    recover.add_argument("--seconds", type=_positive, default=10.0, help="default: 10")
+    control("test-stop", "Stop the moving arm on purpose, and time its halt.")
     return top
 
 

@@ -2,15 +2,17 @@
 
 from argparse import Namespace
 
-from torquewatch.cli.common import arm_and_settings, compile_notice
-from torquewatch.cli.terminal import show, show_table
+from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.cli.compiling import compile_notice
 from torquewatch.config.calibration import Calibration
 from torquewatch.files import check_output
 from torquewatch.offline import calibrate
+from torquewatch.terminal import show, show_table
 
 
 def main(args: Namespace) -> int:
-    robot, settings = arm_and_settings(args)
+    settings = given_settings(args)
+    robot = named_robot(args, settings)
     check_output(args.out, [*args.logs, robot, args.config])
     with compile_notice():
         calibration = calibrate(args.logs, robot, settings)

@@ -1,41 +1,29 @@
 """What several commands do first."""
 
+import os
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
-from numba.core import event
-
-from torquewatch.cli.terminal import tell
 from torquewatch.config.settings import Settings, load_settings
 from torquewatch.errors import InputError
 
 
-def arm_and_settings(args: Namespace) -> tuple[str, Settings]:
-    """Return the robot's path or name, and the settings. A flag beats the settings file."""
-    settings = Settings() if args.config is None else load_settings(args.config)
-    robot = args.robot or settings.robot.urdf
-    if not robot:
-        raise InputError(
-            "--robot", "no arm is named", "Give --robot, or robot.urdf in a --config file"
-        )
-    return robot, settings
+def given_settings(args: Namespace) -> Settings | None:
+    return None if args.config is None else load_settings(args.config)
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    told = False
-
-    def on_start(self, _: object) -> None:
-        if not self.told:
-            tell("Compiling the monitor for this machine. This takes a while, and is done once.")
-        self.told = True
-
-    def on_end(self, _: object) -> None:
-        """Numba requires this method."""
+def named_robot(args: Namespace, settings: Settings | None) -> str:
+    return required(args.robot or (settings or Settings()).robot.urdf, "--robot", "robot.urdf")
 
 
-@contextmanager
-def compile_notice() -> Iterator[None]:
-    """Explain the wait if the kernel is not yet cached."""
-    with event.install_listener("numba:compile", _CompileNotice()):
-        yield
+def required(value: str | None, flag: str, key: str) -> str:
+    if not value:
+        raise InputError(flag, "it is missing", f"Give it, or {key} in a --config file")
+    return value
+
+
+def state_dir(args: Namespace, settings: Settings | None) -> Path:
+    given = args.state_dir or (settings or Settings()).watcher.state_dir
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    usual = os.environ.get("STATE_DIRECTORY") or Path(home).expanduser() / "torquewatch"
+    return Path(given or usual).absolute()

@@ -4,23 +4,26 @@ import contextlib
 import math
 import threading
 from argparse import Namespace
+from collections import deque
 from collections.abc import Callable
 
 import can
 import numpy as np
 
-from torquewatch.cli.common import compile_notice
-from torquewatch.cli.terminal import show, tell
+from torquewatch.cli.compiling import compile_notice
 from torquewatch.config.robots import BUILT_IN, read_urdf
-from torquewatch.config.settings import Settings
-from torquewatch.hardware.can.frames import CanPermit, CanSource
+from torquewatch.config.settings import Settings, load_settings
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.outputs.catalogue import open_output, parse_outputs
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.hardware.sim.can_arm import CanArm
+from torquewatch.hardware.sources import open_source
+from torquewatch.loading import load_robot
 from torquewatch.monitor.commission.calibrate import calibrate_recordings
 from torquewatch.monitor.core import Monitor
-from torquewatch.offline import load_robot
-from torquewatch.records import Event, EventKind
-from torquewatch.watcher import Watcher
+from torquewatch.records import Event, EventKind, Notice, NoticeKind
+from torquewatch.terminal import show, tell
+from torquewatch.watcher.loop import Watcher
 
 REHEARSAL_S = 24.0
 HALTED_SPEED = 0.03
@@ -34,13 +37,27 @@ class TimeIsUpError(Exception):
     """Ends the story wherever it is."""
 
 
+class Mailbox:
+    """The watcher's chore here. Neither thread takes a lock."""
+
+    def __init__(self) -> None:
+        self.requests: deque[Notice] = deque()
+        self.events: deque[Event] = deque()
+
+    def __call__(self, watcher: Watcher) -> None:
+        while self.requests:
+            watcher.tell(self.requests.popleft())
+        self.events.extend(watcher.take_news()[1])
+
+
 class Stage:
     """Runs the arm in real time, and prints what the watcher makes of it."""
 
-    def __init__(self, device: CanArm, watcher: Watcher, seconds: float) -> None:
-        self.device, self.arm, self.watcher = device, device.arm, watcher
+    def __init__(self, device: CanArm, mailbox: Mailbox, seconds: float) -> None:
+        self.device, self.arm, self.mailbox = device, device.arm, mailbox
         self._start_s, self._seconds = self.arm.t, seconds
         self._opened: list[Event] = []
+        self._newest = 0
 
     def say(self, line: str, label: str = "") -> None:
         show(f"{self.arm.t - self._start_s:6.2f} s  {label:<15}{line}")
@@ -51,8 +68,9 @@ class Stage:
             if self.arm.t - self._start_s >= self._seconds:
                 raise TimeIsUpError
             self.device.cycle()
-            while self.watcher.events:
-                if (event := self.watcher.events.popleft()).end_s is None:
+            while self.mailbox.events:
+                if (event := self.mailbox.events.popleft()).number > self._newest:
+                    self._newest = event.number
                     self._opened.append(event)
                     self.say(event.message, event.kind)
         return until()
@@ -75,7 +93,7 @@ class Stage:
         self.say("The operator resets.")
         # A reset is refused for as long as the cause lasts.
         while not self.run(0.1, lambda: self.arm.permit):
-            self.watcher.requests.append(Monitor.reset)
+            self.mailbox.requests.append(Notice(NoticeKind.RESET))
         self._opened.clear()
         self.run(0.9)
 
@@ -91,18 +109,14 @@ def main(args: Namespace) -> int:
     arm = SimulatedArm(read_urdf(BUILT_IN["demo"]))
     monitor = _calibrated_monitor(arm)
     with contextlib.ExitStack() as stack:
-        arm_bus, watcher_bus = (
-            stack.enter_context(
-                can.Bus("demo", "virtual", ignore_config=True, preserve_timestamps=True)
-            )
-            for _ in range(2)
-        )
-        watcher = Watcher(monitor, CanSource(watcher_bus, arm.n), [CanPermit(watcher_bus)])
+        bus = can.Bus("demo", "virtual", ignore_config=True, preserve_timestamps=True)
+        device, mailbox = CanArm(arm, stack.enter_context(bus)), Mailbox()
+        watcher = _wired_watcher(monitor, mailbox, stack)
         thread = threading.Thread(target=watcher.run, name="watcher")
         thread.start()
         stack.callback(thread.join)
         stack.callback(watcher.end)
-        stage = Stage(CanArm(arm, arm_bus), watcher, args.seconds or math.inf)
+        stage = Stage(device, mailbox, args.seconds or math.inf)
         stage.say("The arm sends CAN frames at 250 Hz, and moves while the watcher permits it.")
         with contextlib.suppress(TimeIsUpError):
             _play_round(stage)
@@ -111,6 +125,17 @@ def main(args: Namespace) -> int:
                 _play_round(stage)
     show("Next: `torquewatch calibrate` and `torquewatch replay` on logs of your own arm.")
     return 0
+
+
+def _wired_watcher(monitor: Monitor, mailbox: Mailbox, stack: contextlib.ExitStack) -> Watcher:
+    settings = load_settings(BUILT_IN["demo"].with_suffix(".toml"))
+    joints = Joints.of(monitor.model.robot.joints, settings.joints)
+    source = open_source(str(settings.source.url), joints, settings)
+    (address,) = parse_outputs(settings.stop.urls)
+    output, _ = open_output(address, joints, settings)
+    stack.callback(source.close)
+    stack.callback(output.close)
+    return Watcher(monitor, source, {address.url: output}, [mailbox])
 
 
 def _calibrated_monitor(arm: SimulatedArm) -> Monitor:

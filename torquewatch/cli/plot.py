@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from torquewatch.cli.terminal import printable
 from torquewatch.errors import InputError
 from torquewatch.files import write_whole
 from torquewatch.monitor.engine import Signals
 from torquewatch.monitor.robot import Robot
 from torquewatch.records import Array, Event, EventKind
+from torquewatch.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,22 +6,23 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import asdict
 
-from torquewatch.cli.common import arm_and_settings, compile_notice
+from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.plot import ResidualPlot, check_image_path
-from torquewatch.cli.terminal import Progress, show, show_table, tell
 from torquewatch.files import check_output
-from torquewatch.hardware.logs.plain import PlainLog
-from torquewatch.offline import Replay, monitor_for, play
+from torquewatch.offline import Replay, monitor_for, open_for, play
+from torquewatch.terminal import Progress, show, show_table, tell
 
 REPLAY_VERSION = 1
 
 
 def main(args: Namespace) -> int:
-    robot, settings = arm_and_settings(args)
+    settings = given_settings(args)
+    robot = named_robot(args, settings)
     if args.plot is not None:
         check_image_path(args.plot)
         check_output(args.plot, [args.log, robot, args.calibration, args.config])
-    with PlainLog(args.log) as log:
+    with open_for(args.log, robot, settings) as log:
         with compile_notice():
             monitor = monitor_for(log, robot, args.calibration, settings)
         plot = ResidualPlot(monitor.model.robot) if args.plot else None

@@ -1,0 +1,1 @@
+"""The service: a process beside the watcher that does all that may be slow."""

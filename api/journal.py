@@ -1,0 +1,49 @@
+"""The lines that a running watcher prints."""
+
+import contextlib
+import time
+
+from torquewatch.link import Entry, Status
+from torquewatch.terminal import show
+
+# A source gets this long to connect before its trouble is worth a line.
+PATIENCE_S = 1.0
+
+
+class Journal:
+    def __init__(self, *, shadow: bool) -> None:
+        self._mark = "[shadow] " if shadow else ""
+        self._state = self._trouble = ""
+        self._troubled_at = 0.0
+        self._newest = self._halted = 0
+
+    def say(self, label: str, text: str = "") -> None:
+        # A closed pipe or a full disk must not end the service.
+        with contextlib.suppress(OSError):
+            show(f"{time.strftime('%H:%M:%S')} {self._mark}{label:<15}{text}".rstrip())
+
+    def warn(self, text: str) -> None:
+        self.say("warning", text)
+
+    def entry(self, entry: Entry) -> None:
+        if (event := entry.event) and event.number > self._newest:
+            self._newest = event.number
+            self.say(event.kind, event.message)
+        if event and event.halt_s is not None and event.number != self._halted:
+            self._halted = event.number
+            self.say("halted", f"The arm halted {event.halt_s * 1000:.0f} ms after the stop.")
+        if action := entry.action:
+            notice = action.request.notice
+            length = f" for {notice.seconds:g} s" if notice.seconds else ""
+            outcome = f"refused. {action.refusal}" if action.refusal else "done."
+            self.say(notice.kind, f"By {action.request.who}{length}: {outcome}")
+
+    def status(self, status: Status) -> None:
+        if (state := status.summary) != self._state:
+            self._state = state
+            self.say("state", state)
+        if not status.trouble or not self._troubled_at:
+            self._trouble, self._troubled_at = "", time.monotonic()
+        elif status.trouble != self._trouble and time.monotonic() > self._troubled_at + PATIENCE_S:
+            self._trouble, self._troubled_at = status.trouble, time.monotonic()
+            self.say("no data", status.trouble)

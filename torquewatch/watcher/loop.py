@@ -1,0 +1,165 @@
+"""The live loop: a sample in, a permit out, and only then anything else."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from torquewatch.hardware.outputs.output import StopOutput, Verdict
+from torquewatch.hardware.source import Source
+from torquewatch.monitor.core import Monitor
+from torquewatch.records import Event, EventKind, Input, Notice, NoticeKind, State, time_of
+from torquewatch.watcher.freshness import Lag
+
+# The longest wait for a sample. Outputs hear from the watcher after each.
+HEARTBEAT_S = 0.005
+CHORES_S = 0.01
+# A fault that lasts is told to the monitor again this often, or it would clear.
+REMINDER_SAMPLE_S = 0.02
+
+Chore = Callable[["Watcher"], None]
+
+
+class Watcher:
+    """Runs in one thread. Chores run in it too, between samples, so they must never block.
+
+    Attributes:
+        cause: the event that set the latch.
+    """
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        source: Source,
+        outputs: Mapping[str, StopOutput],
+        chores: Sequence[Chore] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.monitor, self.source, self.outputs = monitor, source, outputs
+        self._inputs: list[Input] = []
+        self._events: list[Event] = []
+        self.cause: Event | None = None
+        self.samples = 0
+        self.peak_nearness = 0.0
+        self._chores, self._clock = chores, clock
+        self._verdict = Verdict(tau_ext=monitor.external_view)
+        self._lag, self._timeout_s = Lag(), monitor.timeout_s
+        # Before the first sample there is no permit, so waiting is no fault.
+        self._sampled_at = math.inf
+        self._empty_at = self._written_at = self._chores_at = -math.inf
+        self._wait_s, self._silent, self._ending = 0.0, False, False
+        self._reminded: dict[NoticeKind, float] = {}
+        if outputs:
+            self.tell(Notice(NoticeKind.ENFORCING))
+
+    def run(self) -> None:
+        """Watch until `end` is called. However this returns, the permit is withdrawn."""
+        try:
+            while not self._ending:
+                self.cycle()
+        finally:
+            verdict = self._verdict
+            verdict.halt, verdict.permit, verdict.t = verdict.halt or verdict.permit, False, None
+            self._write_all()
+        self._do_chores()
+
+    def end(self) -> None:
+        self._ending = True
+
+    def cycle(self) -> None:
+        asked_at = self._clock()
+        item = self.source.read(self._wait_s)
+        now = self._clock()
+        if isinstance(item, bytes):
+            self._take_sample(item, now)
+        elif item is None:
+            self._empty_at = asked_at
+        elif self.samples or item.kind is not NoticeKind.SOURCE_FAULT:
+            self.tell(item)
+        if now - self._sampled_at > self._timeout_s and not self._silent:
+            self._silent = True
+            self.tell(Notice(NoticeKind.SILENCE, self.source.trouble()))
+        changed = self.monitor.permit != self._verdict.permit
+        if changed or (item is None and self._wait_s) or now - self._written_at >= HEARTBEAT_S:
+            self._announce(None, now)
+        # Looking once without waiting is how the watcher knows that it has caught up.
+        self._wait_s = HEARTBEAT_S if item is None else 0.0
+        if now - self._chores_at >= CHORES_S:
+            self._chores_at = now
+            self._do_chores()
+
+    def tell(self, notice: Notice) -> str | None:
+        """Give the monitor a notice, on record. Return why it was refused, if it was."""
+        self._take_events()
+        self._inputs.append(notice)
+        refusal = self.monitor.apply(notice)
+        self._take_events()
+        if self.monitor.state is not State.STOPPED:
+            self.cause = None
+        return refusal
+
+    def take_news(self) -> tuple[list[Input], list[Event]]:
+        """Return what the monitor took in and gave out since the last call."""
+        self._take_events()
+        news, self._inputs, self._events = (self._inputs, self._events), [], []
+        return news
+
+    @property
+    def data_age_s(self) -> float | None:
+        return self._clock() - self._sampled_at if self.samples else None
+
+    def _take_sample(self, sample: bytes, now: float) -> None:
+        # It cannot have waited in our queue for longer than since that was last empty.
+        queued_s, t = now - self._empty_at, time_of(sample)
+        if not self.samples and queued_s > 10 * HEARTBEAT_S:
+            return
+        late_s = max(queued_s, self._lag.of(t, now))
+        if late_s > self._timeout_s:
+            self._remind(NoticeKind.BACKLOG, f"One came {late_s * 1000:.0f} ms late.")
+        self.monitor.step_packed(sample)
+        self._inputs.append(sample)
+        self._announce(t, now)
+        self.samples += 1
+        self.peak_nearness = max(self.peak_nearness, self.monitor.nearness)
+        self._sampled_at, self._silent = now, False
+
+    def _announce(self, t: float | None, now: float) -> None:
+        verdict, monitor = self._verdict, self.monitor
+        verdict.permit = permit = monitor.permit
+        verdict.halt, verdict.t = not permit and monitor.state is State.STOPPED, t
+        self._written_at = now
+        if failure := self._write_all():
+            self._remind(NoticeKind.OUTPUT_FAULT, failure)
+            if not verdict.halt:
+                verdict.permit, verdict.halt, verdict.t = False, True, None
+                self._write_all()
+
+    def _write_all(self) -> str | None:
+        failure = None
+        for url, output in self.outputs.items():
+            try:
+                output.write(self._verdict)
+            except OSError as error:
+                failure = f"{url}: {error}."
+        return failure
+
+    def _remind(self, kind: NoticeKind, detail: str) -> None:
+        # On the samples' clock, since that is what a fault clears by.
+        watched_s = self.monitor.watched_s
+        if watched_s - self._reminded.get(kind, -math.inf) >= REMINDER_SAMPLE_S:
+            self._reminded[kind] = watched_s
+            self.tell(Notice(kind, detail))
+
+    def _take_events(self) -> None:
+        stops_on_contact = self.monitor.settings.detection.stop_on_contact
+        for event in self.monitor.take_events():
+            self._events.append(event)
+            stops = event.end_s is None and (
+                event.kind is not EventKind.CONTACT or stops_on_contact
+            )
+            if event.number == self.cause.number if self.cause else stops:
+                self.cause = event
+
+    def _do_chores(self) -> None:
+        self._timeout_s = self.monitor.timeout_s
+        for chore in self._chores:
+            chore(self)
