@@ -129,7 +129,7 @@ def test_names_from_a_urdf_stay_text(run, tmp_path, hit_log, calibration_file):
     ("line", "message"),
     [
         ("replay none.csv --robot demo", "none.csv: cannot read the log"),
-        ("replay log.csv", "no arm is named"),
+        ("replay log.csv", "--robot: it is missing"),
         ("replay log.csv --robot log.csv", "log.csv: not well-formed XML"),
         ("replay six.csv --robot demo", "six.csv: it has columns for 6 joints"),
         ("replay log.csv --robot demo --calibration log.csv", "log.csv: not a whole JSON"),

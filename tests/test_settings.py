@@ -4,7 +4,7 @@ import pytest
 
 from torquewatch import InputError, Monitor, load_robot, load_settings
 
-EXAMPLE = Path(__file__).parents[1] / "config" / "example.toml"
+EXAMPLE = Path(__file__).parents[1] / "config" / "examples" / "arm.toml"
 
 
 def load(folder, text):
