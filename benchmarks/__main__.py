@@ -1,7 +1,10 @@
-from benchmarks import detection, memory, speed
+from benchmarks import detection, full_bus, latency, memory, speed
 from benchmarks.workload import Workload
 
 work = Workload()
 detection.main()
 speed.main(work)
 memory.main(work)
+latency.main(work)
+full_bus.main()
+latency.soak(work)

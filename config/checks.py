@@ -16,7 +16,7 @@ AnySection = TypeVar("AnySection", bound=Section)
 def suggest(name: str, choices: Iterable[str]) -> str:
     """Return a remedy that names the nearest valid choice, or all of them."""
     valid = list(choices)
-    nearest = difflib.get_close_matches(name, valid, n=1)
+    nearest = difflib.get_close_matches(name, valid, n=1, cutoff=0.5)
     listed = f"one of: {', '.join(valid[:40])}"
     return f"Use {nearest[0]!r}, or another {listed}" if nearest else f"Use {listed}"
 

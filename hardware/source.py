@@ -43,7 +43,7 @@ class Assembler:
         self._heard_at: dict[int, float] = {}
         self._last_t = -math.inf
         self._lead_s = self._pause_s = 0.0
-        self._rephased = False
+        self._rephased = self._doubled = self._was_doubled = False
         if not has_velocity:
             self.ready.append(Notice(NoticeKind.NO_VELOCITY))
 
@@ -56,15 +56,19 @@ class Assembler:
         elif pause_s > self._pause_s:
             self._pause_s, self._after_pause = pause_s, 0
         self._after_pause |= slots
+        self._doubled |= not self._missing & slots
         self._missing &= ~slots
         if self._missing:
             return
-        # After a lost frame, a set would straddle the pause between two cycles for ever.
-        if self._pause_s > 2 * self._lead_s and not self._rephased:
+        # After a lost frame or a start in mid-cycle, every set would mix two cycles. Where
+        # values always come twice, they just have different rates.
+        lost = self._doubled and not self._was_doubled
+        if (lost or self._pause_s > 2 * self._lead_s) and not self._rephased:
             self._missing, self._rephased = self._all & ~self._after_pause, True
             if self._missing:
                 return
         self._missing, self._rephased = self._all, False
+        self._doubled, self._was_doubled = False, self._doubled
         self.ready.append(self._pack(t, *self.values))
 
     def ages_s(self, now: float) -> list[float]:

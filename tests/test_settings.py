@@ -3,6 +3,12 @@ from pathlib import Path
 import pytest
 
 from torquewatch import InputError, Monitor, load_robot, load_settings
+from torquewatch.hardware.address import Address
+from torquewatch.hardware.can.decoder import FrameDecoder
+from torquewatch.hardware.can.protocol import load_protocol
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
+from torquewatch.hardware.sources import DRIVERS
 
 EXAMPLE = Path(__file__).parents[1] / "config" / "examples" / "arm.toml"
 
@@ -38,10 +44,28 @@ def test_a_built_in_name_is_not_a_path(tmp_path):
         ("[tool]\nmass = 2", "tool.mass: there is no such setting"),
         ("[tool]\nmass_kg = -1", "tool.mass_kg: expected"),
         ("[detection]\nthreshold_scale = nan", "detection.threshold_scale: expected"),
-        ("[limits.peak_nm]\nelbow = inf", "limits.peak_nm"),
+        ("[limits.peak_nm]\nelbow = inf", "limits.peak_nm.elbow: expected"),
+        ("[joints.elbow]\ngear = 2", "joints.elbow.gear.*Use 'gear_ratio'"),
+        ("[joints.elbow]\nsign = 2", "joints.elbow.sign: it cannot be 2.*-1, 1"),
+        ("[can]\nprotocol = 'odrvie'", "can.protocol.*Use 'odrive'"),
+        ("[can]\nfaults = [{ signl = 'a' }]", r"can.faults\[0\].signl.*Use 'signal'"),
+        ("[can]\nenabled = {}", "can.enabled.*missing"),
+        ("[stop]\nurls = 'udp://a:1'", "stop.urls: expected `array`"),
         ("[robot]\ngravity_m_s2 = [0, 0, -1]", "gravity_m_s2: its length is 1"),
     ],
 )
 def test_a_bad_setting_is_refused_with_its_place(tmp_path, text, message):
     with pytest.raises(InputError, match=f"arm.toml.*{message}"):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "name", ["piper", "damiao", "odrive", "canopen", "dbc", "ur", "udp", "ros2"]
+)
+def test_each_protocols_example_is_whole(name):
+    settings = load_settings(EXAMPLE.with_stem(name))
+    names = list(settings.joints) if name == "ur" else [f"joint{j}" for j in range(1, 7)]
+    joints = Joints.of(names, settings.joints)
+    if Address.parse(settings.source.url, DRIVERS).scheme == "can":
+        assert FrameDecoder(load_protocol(settings.can, joints), joints).trouble()
+    assert any(address.scheme in FAIL_SAFE for address in parse_outputs(settings.stop.urls))

@@ -1,7 +1,7 @@
 """candump, ASC and BLF logs, through the decoder of the live bus."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import can
 
@@ -42,16 +42,15 @@ class CanLog(Log):
             yield Notice(NoticeKind.SILENCE, silent)
 
     def _frames(self) -> Iterator[can.Message]:
+        text = io.TextIOWrapper(self._file, "utf-8-sig", errors="replace")
+        rest = self._file if self._kind == "blf" else text
         try:
-            yield from self._reader()
+            if self._kind == "blf":
+                yield from can.BLFReader(self._file)
+            else:
+                yield from (can.ASCReader if self._kind == "asc" else can.CanutilsLogReader)(text)
         except Exception as error:  # The readers let the errors of their parsers through.
             place = f"{self.name}, after frame {self._decoder.frames}"
-            if self._file.closed or self._file.peek(1) or not self._decoder.frames:
+            if rest.closed or rest.read(1) or not self._decoder.frames:
                 raise InputError(place, f"it is damaged ({error})", "Mend or cut it") from error
             self.warnings.append(f"{place}: the rest is cut off or damaged, and was left out.")
-
-    def _reader(self) -> Iterable[can.Message]:
-        if self._kind == "blf":
-            return can.BLFReader(self._file)
-        text = io.TextIOWrapper(self._file, "utf-8-sig", errors="replace")
-        return can.ASCReader(text) if self._kind == "asc" else can.CanutilsLogReader(text)

@@ -1,0 +1,110 @@
+"""From a sample leaving its sender to the permit arriving there, beside a bare echo loop."""
+
+import contextlib
+import itertools
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.running import Running, free_port, same_priority
+from benchmarks.workload import PERIOD_S, Workload
+from torquewatch.records import Array
+
+SECONDS = 20
+SOAK_MINUTES = 10
+ECHO = """
+import socket, sys
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.bind(("127.0.0.1", int(sys.argv[1])))
+peer = ("127.0.0.1", int(sys.argv[2]))
+s.sendto(b"ready", peer)
+while True:
+    s.sendto(s.recv(4096), peer)
+"""
+
+
+def datagrams(work: Workload) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each datagram, and the text by which its answer is known."""
+    loop = work.loop
+    rests = [
+        json.dumps({"q": q, "dq": dq, "tau": tau})[1:].encode()
+        for q, dq, tau in zip(
+            *(part.round(6).tolist() for part in (loop.q, loop.dq, loop.tau)), strict=True
+        )
+    ]
+    for k, rest in enumerate(itertools.cycle(rests), 1000):
+        mark = f'"t":{round(k * PERIOD_S, 3)},'.encode()
+        yield b"{" + mark + rest, mark
+
+
+def round_trips(
+    stream: Iterator[tuple[bytes, bytes]], port: int, answers: socket.socket, seconds: float
+) -> Array:
+    taken = np.empty(round(seconds / PERIOD_S))
+    answers.settimeout(None)
+    with socket.socket(type=socket.SOCK_DGRAM) as sender, same_priority():
+        data, mark = next(stream)
+        due_at = time.perf_counter()
+        for k in range(len(taken)):
+            due_at += PERIOD_S
+            time.sleep(max(0.0, due_at - time.perf_counter()))
+            start = time.perf_counter()
+            sender.sendto(data, ("127.0.0.1", port))
+            while mark not in answers.recv(4096):
+                pass
+            taken[k] = time.perf_counter() - start
+            if k + 1 < len(taken):
+                data, mark = next(stream)
+    return taken
+
+
+def echo_trips(work: Workload, seconds: float) -> Array:
+    with socket.socket(type=socket.SOCK_DGRAM) as answers:
+        answers.bind(("127.0.0.1", 0))
+        ports = free_port(), answers.getsockname()[1]
+        with same_priority():
+            echo = subprocess.Popen([sys.executable, "-c", ECHO, *map(str, ports)])
+        try:
+            answers.recv(4096)
+            return round_trips(datagrams(work), ports[0], answers, seconds)
+        finally:
+            echo.kill()
+            echo.wait()
+
+
+def main(work: Workload) -> None:
+    before, port = echo_trips(work, SECONDS / 2), free_port()
+    with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}")) as run:
+        stream = datagrams(work)
+        round_trips(stream, port, run.permits, 2)
+        watched = round_trips(stream, port, run.permits, SECONDS)
+        status, resident_mb = run.status, run.resident_mb
+    bare = np.concatenate([before, echo_trips(work, SECONDS / 2)])
+    priority = "real-time" if status.realtime else "normal"
+    print(f"Sample to permit over UDP, 7 joints at 1 kHz, {priority} priority, {status.state}")
+    for name, share, target in (("median", 0.5, 2), ("p99", 0.99, 3)):
+        ours, theirs = np.quantile(watched, share) * 1e6, np.quantile(bare, share) * 1e6
+        print(
+            f"  {name:<7}{ours:5.0f} us, echo {theirs:5.0f} us: {ours / theirs:.2f} (target {target})"
+        )
+    print(f"  The watcher holds {resident_mb:.0f} MB (target 250).")
+
+
+def soak(work: Workload) -> None:
+    print(f"The watcher's memory over {SOAK_MINUTES} minutes at 1 kHz (target: under 250 MB, flat)")
+    port, stream, sizes = free_port(), datagrams(work), []
+    with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}")) as run:
+        for _ in range(SOAK_MINUTES):
+            round_trips(stream, port, run.permits, 60)
+            sizes.append(run.resident_mb)
+        status = run.status
+    print(f"  {sizes[0]:.1f} MB after one minute, {sizes[-1]:.1f} MB at the end, {status.state}")
+
+
+if __name__ == "__main__":
+    (soak if "--soak" in sys.argv else main)(Workload())

@@ -1,0 +1,74 @@
+"""A `torquewatch run` to measure."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.workload import URDF, Workload
+from torquewatch import Settings
+from torquewatch.cli.control import ask
+from torquewatch.link import Status
+
+PRIORITY = Settings().watcher.priority
+
+
+def free_port() -> int:
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def same_priority() -> Iterator[None]:
+    """That of the watcher, where it is allowed. Children inherit it."""
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(PRIORITY))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
+class Running:
+    """Ready once it has sent its first datagram to `permits`."""
+
+    def __init__(self, work: Workload, source: str, *flags: object) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.folder = Path(self._scratch.name)
+        work.calibration.save(self.folder / "arm.json")
+        self.permits = socket.socket(type=socket.SOCK_DGRAM)
+        self.permits.bind(("127.0.0.1", 0))
+        words = ["run", "--robot", URDF, "--calibration", self.folder / "arm.json", *flags]
+        words += ["--source", source, "--stop", f"udp://127.0.0.1:{self.permits.getsockname()[1]}"]
+        command = [sys.executable, "-m", "torquewatch", *words, "--state-dir", self.folder]
+        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+        self.permits.settimeout(120)
+        self.permits.recv(4096)
+
+    def close(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+        self.permits.close()
+        self._scratch.cleanup()
+
+    @property
+    def status(self) -> Status:
+        return ask(self.folder).status
+
+    @property
+    def resident_mb(self) -> float:
+        return resident_mb(self.process.pid)
+
+    @property
+    def cpu_s(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024

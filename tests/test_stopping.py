@@ -1,0 +1,146 @@
+"""The halt after a stop, the recovery permit, and drives that are off."""
+
+import numpy as np
+import pytest
+
+from tests.support import causes, drive, stops
+from torquewatch import Monitor, State, settings_from
+from torquewatch.records import Notice, NoticeKind
+
+
+def tell(monitor, kind, **details):
+    return monitor.apply(Notice(NoticeKind(kind), **details))
+
+
+@pytest.fixture
+def pressing(arm, monitor):
+    """The arm has halted, and still presses on someone."""
+    tell(monitor, "enforcing")
+    drive(arm, monitor, 2)
+    arm.force_n = (0, 20, 0)
+    return stops(drive(arm, monitor, 1))
+
+
+def test_the_halt_is_timed_on_the_event_that_caused_it(pressing):
+    (collision,) = pressing
+    assert 0.08 < collision.halt_s < 0.25
+
+
+@pytest.mark.parametrize("enforcing", [True, False])
+def test_an_arm_that_goes_on_is_a_fault_only_where_a_stop_was_sent(arm, monitor, enforcing):
+    if enforcing:
+        tell(monitor, "enforcing")
+    drive(arm, monitor, 2)
+    arm.force_n = (0, 20, 0)
+    events = stops(drive(arm, monitor, 1.5, obey=False))
+
+    assert causes(events) == ["collision", "no_halt"][: 1 + enforcing]
+    assert events[-1].start_s - events[0].start_s == pytest.approx(float(enforcing), abs=0.01)
+
+
+def hold(arm, monitor, seconds):
+    arm.permit = False
+    return [monitor.step(*sample) for sample in arm.record(seconds)]
+
+
+def test_a_recovery_is_limited_in_time_and_leaves_the_latch_set(arm, monitor, pressing):
+    assert not monitor.reset()
+    assert tell(monitor, "recover", seconds=0.5) is None
+    assert sum(hold(arm, monitor, 1)) * arm.period_s == pytest.approx(0.5, abs=0.01)
+    assert monitor.state is State.STOPPED
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"joint_speed_rad_s": 0.1, "tool_speed_m_s": 0.5},
+        {"joint_speed_rad_s": 1, "tool_speed_m_s": 0.05},
+    ],
+)
+def test_a_recovery_ends_at_too_much_speed(arm, robot, calibration, limit):
+    monitor = Monitor(robot, calibration, settings_from({"recovery": limit}))
+    tell(monitor, "restart")
+    hold(arm, monitor, 1)
+    assert tell(monitor, "recover", seconds=10) is None
+    arm.permit = True
+    while monitor.step(*arm.advance()):
+        pass
+    assert 0.04 < np.abs(arm.dq).max() < 0.15
+
+
+@pytest.mark.parametrize(("force_n", "lasts"), [(0, True), (50, False)])
+def test_a_recovery_ends_if_it_presses_harder(arm, monitor, pressing, force_n, lasts):
+    tell(monitor, "recover", seconds=10)
+    for force in np.linspace((0, 20, 0), (0, force_n, 0), 100):
+        arm.force_n = force
+        hold(arm, monitor, 0.02)
+    assert monitor.permit is lasts
+
+
+@pytest.mark.parametrize("kind", ["silence", "backlog", "source_fault", "output_fault"])
+def test_a_recovery_needs_data_and_a_way_to_stop(monitor, pressing, kind):
+    tell(monitor, "recover", seconds=10)
+    tell(monitor, kind)
+    assert not monitor.permit
+    assert "The cause lasts" in tell(monitor, "recover", seconds=10)
+
+
+def test_a_drive_fault_lasts_until_the_drive_says_otherwise(arm, monitor):
+    drive(arm, monitor, 1)
+    tell(monitor, "drive_fault", detail="It is hot.", joint=3)
+    (fault,) = drive(arm, monitor, 1)
+    assert (fault.message, monitor.reset()) == ("elbow reports a fault. It is hot.", False)
+
+    tell(monitor, "drives_healthy")
+    drive(arm, monitor, 0.1)
+    assert monitor.reset()
+
+
+class Braked:
+    """A still arm whose drives give a share of the torque, and whose brakes hold the rest."""
+
+    def __init__(self, arm, monitor):
+        arm.permit = False
+        self.arm, self.monitor = arm, monitor
+
+    def run(self, seconds, shares, speed=0.0):
+        samples = self.arm.record(seconds)
+        for share, (t, q, dq, tau) in zip(np.linspace(*shares, len(samples)), samples, strict=True):
+            self.monitor.step(t, q, dq + speed, share * tau)
+        return {event.cause for event in stops(self.monitor.take_events())}
+
+
+def test_drives_that_say_that_they_are_off_raise_nothing_and_are_watched_again(arm, monitor):
+    braked = Braked(arm, monitor)
+    assert not braked.run(1, (1, 1))
+    tell(monitor, "drives_off")
+    assert not braked.run(0.5, (1, 0.3)) | braked.run(2, (0.3, 0.3))
+    tell(monitor, "drives_on")
+    assert not braked.run(0.3, (0, 1)) | braked.run(1, (1, 1))
+    assert monitor.permit
+    assert braked.run(0.2, (1.5, 1.5)) == {"collision"}
+
+
+def test_torques_that_vanish_unannounced_stop_once_but_trap_nobody(arm, monitor):
+    braked = Braked(arm, monitor)
+    braked.run(1, (1, 1))
+    assert braked.run(2, (0, 0)) == {"drives_limp"}
+    assert not monitor.permit
+    assert monitor.reset()
+    assert not braked.run(2, (0, 0)) | braked.run(0.3, (0, 1)) | braked.run(1, (1, 1))
+    assert monitor.permit
+
+
+def test_an_arm_that_starts_with_its_drives_off_is_no_collision_but_must_not_move(arm, monitor):
+    braked = Braked(arm, monitor)
+    assert not braked.run(2, (0, 0))
+    assert braked.run(0.02, (0, 0), speed=0.2) == {"unpowered_motion"}
+    assert not monitor.permit
+
+
+def test_switching_the_drives_off_clears_a_collision_so_that_a_reset_is_possible(
+    arm, monitor, pressing
+):
+    tell(monitor, "drives_off")
+    hold(arm, monitor, 0.2)
+    assert monitor.reset()
