@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test lint bench wheel-check lock
+.PHONY: demo test lint bench vcan wheel-check lock
 
 demo: $(READY)
 	$(BIN)/torquewatch demo
@@ -19,6 +19,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+vcan: $(READY)
+	bash tests/vcan/boot
 
 wheel-check: $(READY)
 	bash .ci/check-wheel

@@ -57,9 +57,7 @@ def measure(work: Workload) -> None:
         time.sleep(0.2)
         taken = run.status.samples
     print(f"  {taken} of {sent} samples arrived")
-    print(
-        f"  {share:.2f} of a core (target 0.5); python-can alone takes {bare:.2f}: {share / bare:.1f}"
-    )
+    print(f"  {share:.2f} of a core (target 0.5), python-can alone {bare:.2f}: {share / bare:.1f}")
 
 
 def main() -> None:

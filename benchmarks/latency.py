@@ -89,9 +89,8 @@ def main(work: Workload) -> None:
     print(f"Sample to permit over UDP, 7 joints at 1 kHz, {priority} priority, {status.state}")
     for name, share, target in (("median", 0.5, 2), ("p99", 0.99, 3)):
         ours, theirs = np.quantile(watched, share) * 1e6, np.quantile(bare, share) * 1e6
-        print(
-            f"  {name:<7}{ours:5.0f} us, echo {theirs:5.0f} us: {ours / theirs:.2f} (target {target})"
-        )
+        ratio = f"{ours / theirs:.2f} (target {target})"
+        print(f"  {name:<7}{ours:5.0f} us, echo {theirs:5.0f} us: {ratio}")
     print(f"  The watcher holds {resident_mb:.0f} MB (target 250).")
 
 
