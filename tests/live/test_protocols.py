@@ -115,4 +115,5 @@ def test_what_record_saves_can_be_calibrated_on(make_cell, tmp_path):
     assert run(*record) == 2
     assert run("calibrate", log, *robot, "--out", tmp_path / "new.json") == 0
     report = json.loads((tmp_path / "new.json").read_text())["report"]
-    assert max(report["after"]["rms_nm"]) < 1 < report["usable_s"]
+    assert sum(report["after"]["rms_nm"]) < sum(report["before"]["rms_nm"]) / 2
+    assert report["usable_s"] > 2
