@@ -1,19 +1,34 @@
 """Started by the watcher, with the link's descriptor as its argument and its brief as input."""
 
-import asyncio
+import os
 import signal
-import socket
 import sys
 
-import msgspec
+# Where the watcher has no real-time priority, it still comes first.
+NICENESS = 5
 
-from torquewatch.api.service import Service
-from torquewatch.link import Brief
+
+def serve(descriptor: int, text: bytes) -> None:
+    import asyncio
+    import socket
+    from pathlib import Path
+
+    import msgspec
+
+    from torquewatch.api.service import Service
+    from torquewatch.files import wait_for_lock
+    from torquewatch.link import SERVICE_LOCK, Brief
+
+    brief = msgspec.msgpack.decode(text, type=Brief)
+    with wait_for_lock(Path(brief.state_dir) / SERVICE_LOCK):
+        asyncio.run(Service(brief, socket.socket(fileno=descriptor)).run())
+
 
 if __name__ == "__main__":
-    # It ends when the link does, so that it stores the watcher's last words too.
+    # It ends when the link does, so that it stores the watcher's last words too. This comes
+    # before the imports, which take a second.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    if text := sys.stdin.buffer.read():
-        link = socket.socket(fileno=int(sys.argv[1]))
-        asyncio.run(Service(msgspec.msgpack.decode(text, type=Brief), link).run())
+    os.nice(NICENESS)
+    if given := sys.stdin.buffer.read():
+        serve(int(sys.argv[1]), given)

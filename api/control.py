@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from torquewatch.link import CONTROL_SOCKET, Answer, control_path
-from torquewatch.records import FROM_OPERATORS, Notice
+from torquewatch.records import FROM_COMMAND_LINE, Notice
 
 PATIENCE_S = 2.0
 MAX_LINE_BYTES = 1024
@@ -32,7 +32,7 @@ async def serve_control(folder: Path, ask: Ask) -> asyncio.Server:
         ):
             line = await asyncio.wait_for(reader.readline(), PATIENCE_S)
             notice = msgspec.json.decode(line, type=Notice | None)
-            if notice is None or notice.kind in FROM_OPERATORS:
+            if notice is None or notice.kind in FROM_COMMAND_LINE:
                 answer = await ask(notice, _user(writer.get_extra_info("socket")))
                 writer.write(msgspec.json.encode(answer) + b"\n")
 

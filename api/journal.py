@@ -11,13 +11,15 @@ PATIENCE_S = 1.0
 
 
 class Journal:
-    def __init__(self, *, shadow: bool) -> None:
-        self._mark = "[shadow] " if shadow else ""
+    def __init__(self, *, shadow: bool, only_warnings: bool) -> None:
+        self._mark, self._only_warnings = "[shadow] " if shadow else "", only_warnings
         self._state = self._trouble = ""
         self._troubled_at = 0.0
         self._newest = self._halted = 0
 
     def say(self, label: str, text: str = "") -> None:
+        if self._only_warnings and label != "warning":
+            return
         # A closed pipe or a full disk must not end the service.
         with contextlib.suppress(OSError):
             show(f"{time.strftime('%H:%M:%S')} {self._mark}{label:<15}{text}".rstrip())

@@ -1,47 +1,60 @@
-"""The recording of a run. Trouble with it ends the recording, and nothing else."""
+"""Stretches as MCAP: a whole run, or a black box."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import msgspec
 
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_writer import McapWriter
-from torquewatch.link import Brief, Inputs
-from torquewatch.records import Event, Input
+from torquewatch.link import Brief, Stretch
+
+
+def start_after(stretch: Stretch, path: Path, brief: Brief) -> McapWriter:
+    """Open a recording that goes on from this stretch's checkpoint."""
+    checkpoint = msgspec.json.encode(stretch.checkpoint).decode()
+    return McapWriter(path, brief.arm.joints, {**brief.setup, "checkpoint": checkpoint})
 
 
 class Recorder:
+    """The recording of a run, in a thread. Trouble with it ends the recording, and nothing else."""
+
     def __init__(self, brief: Brief, warn: Callable[[str], None]) -> None:
         self._brief, self._warn = brief, warn
         self._writer: McapWriter | None = None
-        self._recording, self._next_input = brief.record is not None, 0
+        self._recording, self._next_index = brief.record is not None, 0
+        self._thread = ThreadPoolExecutor(1, "recorder")
 
-    def add_inputs(self, packet: Inputs) -> None:
-        if self._recording and packet.first != self._next_input:
-            self._warn("Samples are missing from the recording, so its replay may differ.")
-        self._next_input = packet.first + len(packet.inputs)
-        self.add(packet.inputs)
-
-    def add(self, inputs: Iterable[Input], events: Iterable[Event] = ()) -> None:
-        if not self._recording:
-            return
-        try:
-            # Not before the watcher runs, so that a start that fails leaves no file.
-            self._writer = self._writer or self._open()
-            self._writer.add(inputs, events)
-        except (InputError, OSError) as error:
-            self._warn(f"The recording has ended: {error}. The arm is still watched.")
-            self._recording = False
+    def add(self, stretch: Stretch) -> None:
+        if self._recording:
+            self._thread.submit(self._write, stretch)
 
     def close(self) -> None:
+        self._thread.shutdown()
         if self._writer:
             with contextlib.suppress(OSError):
                 self._writer.close()
 
-    def _open(self) -> McapWriter:
+    def _write(self, stretch: Stretch) -> None:
+        if not self._recording:
+            return
+        if self._writer and stretch.index != self._next_index:
+            self._warn("Samples are missing from the recording, so its replay may differ.")
+        self._next_index = stretch.index + 1
+        try:
+            if self._writer:
+                self._writer.add(stretch.inputs, stretch.events, stretch.traces)
+            elif stretch.checkpoint:
+                self._writer = start_after(stretch, self._free_path(), self._brief)
+        except (InputError, OSError) as error:
+            self._warn(f"The recording has ended: {error}. The arm is still watched.")
+            self._recording = False
+
+    def _free_path(self) -> Path:
         """A service that has been restarted goes on in NAME.2.mcap, and so on."""
         first = Path(str(self._brief.record))
         later = (first.with_stem(f"{first.stem}.{part}") for part in itertools.count(2))
-        path = next(path for path in itertools.chain([first], later) if not path.exists())
-        return McapWriter(path, self._brief.joints, self._brief.setup)
+        return next(path for path in itertools.chain([first], later) if not path.exists())

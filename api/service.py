@@ -1,132 +1,116 @@
-"""The service's end of the link: it stores what the watcher reports, and passes requests on."""
+"""Puts the service together. It lives as long as its link to the watcher."""
 
 import asyncio
 import contextlib
-import secrets
 import socket
-import sqlite3
-import time
-from collections import deque
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
-
+from torquewatch.api.black_box import BlackBox
 from torquewatch.api.control import serve_control
+from torquewatch.api.downlink import Downlink, NoAnswerError
+from torquewatch.api.http.server import HttpServer
+from torquewatch.api.http.status import status_view
 from torquewatch.api.journal import Journal
+from torquewatch.api.keeper import Keeper
+from torquewatch.api.live import Live
+from torquewatch.api.parts import Parts
+from torquewatch.api.preview import Previewer
 from torquewatch.api.recorder import Recorder
-from torquewatch.api.store import Store
-from torquewatch.link import (
-    MAX_PACKET_BYTES,
-    Ack,
-    Answer,
-    Brief,
-    Entry,
-    Inputs,
-    News,
-    Request,
-    Status,
-)
+from torquewatch.api.store.database import Database
+from torquewatch.link import Answer, Brief, News
 from torquewatch.records import Event, Notice
 
-# A watcher that says nothing for this long is in an unknown state.
-SILENT_S = 0.5
-ANSWER_S = 2.0
-STORE_RETRY_S = 1.0
-KEPT_ENTRIES = 10_000
+if TYPE_CHECKING:
+    from torquewatch.api.webhooks import Courier
+
+# How long the last webhooks may take. Those that do not make it stay in the outbox.
+PARTING_S = 1.0
 
 
 class Service:
     def __init__(self, brief: Brief, link: socket.socket) -> None:
-        self._brief, self._link, self._folder = brief, link, Path(brief.state_dir)
-        self._journal = Journal(shadow=brief.shadow)
-        self._recorder = Recorder(brief, self._journal.warn)
-        self._store: Store | None = None
-        self._unstored: deque[Entry] = deque(maxlen=KEPT_ENTRIES)
-        self._store_failed_at: float | None = None
-        self._status: Status | None = None
-        self._status_at = 0.0
-        self._waiting: dict[str, asyncio.Future[str | None]] = {}
+        self._folder = Path(brief.state_dir)
+        self._journal = Journal(shadow=brief.shadow, only_warnings=brief.demo_token is not None)
+        warn = self._journal.warn
+        downlink, database = Downlink(link), Database(self._folder / "events.db")
+        keeper = Keeper(brief, database, downlink, warn)
+        self._recorder, self._box = Recorder(brief, warn), BlackBox(brief, database, keeper, warn)
+        contact_stops = brief.settings.detection.stop_on_contact
+        self._parts = Parts(
+            brief=brief,
+            downlink=downlink,
+            database=database,
+            keeper=keeper,
+            live=Live(len(brief.arm.joints)),
+            previewer=Previewer(self._box.folder, contact_stops=contact_stops),
+            recordings=self._box.folder,
+        )
+        self._http = HttpServer(self._parts, self._journal)
+        self._couriers: list[Courier] = []
+        if brief.settings.webhooks:
+            from torquewatch.api import webhooks
+
+            for name in brief.settings.webhooks:
+                self._couriers.append(webhooks.Courier(name, brief, database, warn))
+        keeper.on_stored = self._wake_couriers
         self._test_stop: Event | None = None
 
     async def run(self) -> None:
-        self._link.setblocking(False)
-        decode, loop = msgspec.msgpack.Decoder(Inputs | News).decode, asyncio.get_running_loop()
+        """An error in any part ends the process, which the watcher then starts again."""
+        parts = self._parts
         try:
-            control = await serve_control(self._folder, self.ask)
+            await serve_control(self._folder, self._ask)
         except OSError as error:
-            control = None
             self._journal.warn(f"Commands such as reset cannot be taken: {error}.")
-        while packet := await self._receive(loop):
-            message = decode(packet)
-            if isinstance(message, Inputs):
-                self._recorder.add_inputs(message)
-            else:
-                self._take_news(message)
+        async with asyncio.TaskGroup() as group:
+            work = [parts.keeper.run(), self._box.run(), *(one.run() for one in self._couriers)]
+            tasks = list(map(group.create_task, work))
+            group.create_task(self._http.run())
+            await self._listen()
+            self._http.end()
+            await self._finish()
+            for task in tasks:
+                task.cancel()
         self._recorder.close()
-        if self._store:
-            self._store.close()
-        if control:
-            control.close()
+        parts.database.close()
 
-    async def ask(self, notice: Notice | None, who: str) -> Answer:
-        """Pass a notice to the watcher, if there is one, and say how things then stand."""
-        refusal = None
-        if notice is not None:
-            refusal = await self._pass_on(notice, who)
-        return Answer(refusal, self.status, self._test_stop)
-
-    @property
-    def status(self) -> Status | None:
-        return self._status if time.monotonic() - self._status_at < SILENT_S else None
-
-    async def _pass_on(self, notice: Notice, who: str) -> str | None:
-        if self.status is None:
-            return "The watcher is silent."
-        request = Request(secrets.token_hex(8), notice, who, time.monotonic() + ANSWER_S)
-        self._waiting[request.id] = asyncio.get_running_loop().create_future()
-        try:
-            self._link.send(msgspec.msgpack.encode(request))
-            return await asyncio.wait_for(self._waiting[request.id], 2 * ANSWER_S)
-        except OSError:
-            return "The watcher did not answer."
-        finally:
-            del self._waiting[request.id]
-
-    async def _receive(self, loop: asyncio.AbstractEventLoop) -> bytes:
-        # A read that is ready at once would otherwise never give requests a turn.
-        await asyncio.sleep(0)
-        while True:
-            # A watcher that dies with our packets unread resets the link. Its own are still there.
-            with contextlib.suppress(ConnectionResetError):
-                return await loop.sock_recv(self._link, MAX_PACKET_BYTES)
+    async def _listen(self) -> None:
+        parts = self._parts
+        async for message in parts.downlink.messages():
+            if isinstance(message, News):
+                self._take_news(message)
+            else:
+                for part in (parts.live, self._box, self._recorder):
+                    part.add(message)
 
     def _take_news(self, news: News) -> None:
-        self._unstored.extend(news.entries)
-        self._save()
-        self._recorder.add([], [entry.event for entry in news.entries if entry.event])
-        self._status, self._status_at = news.status, news.sent_at
+        self._parts.keeper.add(news.entries)
         for entry in news.entries:
             self._journal.entry(entry)
             if entry.event and entry.event.cause == "test_stop":
                 self._test_stop = entry.event
-            waiting = entry.action and self._waiting.get(entry.action.request.id)
-            if entry.action and waiting and not waiting.done():
-                waiting.set_result(entry.action.refusal)
         self._journal.status(news.status)
 
-    def _save(self) -> None:
-        failed_at = self._store_failed_at
-        if not self._unstored or (failed_at and time.monotonic() < failed_at + STORE_RETRY_S):
-            return
+    async def _finish(self) -> None:
+        self._parts.previewer.dismiss()
+        await self._parts.keeper.flush()
+        await self._box.flush()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PARTING_S):
+                for courier in self._couriers:
+                    await courier.idle.wait()
+
+    async def _ask(self, notice: Notice | None, who: str) -> Answer:
+        """Pass a notice to the watcher, if there is one, and say how things then stand."""
+        downlink = self._parts.downlink
         try:
-            self._store = self._store or Store(self._folder / "events.db")
-            self._store.add(self._brief.run, self._unstored)
-        except sqlite3.Error as error:
-            self._store_failed_at = time.monotonic()
-            if not failed_at:
-                self._journal.warn(f"Events wait in memory, as they cannot be stored: {error}.")
-            return
-        with contextlib.suppress(OSError):
-            self._link.send(msgspec.msgpack.encode(Ack(self._unstored[-1].serial)))
-        self._unstored.clear()
-        self._store_failed_at = None
+            refusal = (await downlink.ask(notice, who)).action.refusal if notice else None
+        except NoAnswerError as error:
+            refusal = str(error)
+        report = status_view(self._parts).model_dump(mode="json")
+        return Answer(refusal, downlink.status, self._test_stop, report, self._http.address)
+
+    def _wake_couriers(self) -> None:
+        for courier in self._couriers:
+            courier.wake()

@@ -46,6 +46,7 @@ class Running:
         words = ["run", "--robot", URDF, "--calibration", self.folder / "arm.json", *flags]
         words += ["--source", source, "--stop", f"udp://127.0.0.1:{self.permits.getsockname()[1]}"]
         command = [sys.executable, "-m", "torquewatch", *words, "--state-dir", self.folder]
+        command += ["--port", 0]
         self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
         self.permits.settimeout(120)
         self.permits.recv(4096)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from torquewatch.config.checks import checked
 from torquewatch.config.robots import BUILT_IN
 from torquewatch.config.section import Positive, Section
+from torquewatch.config.serving import BlackBoxSettings, ServiceSettings, WebhookSettings
 from torquewatch.config.wiring import CanSettings, JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text
@@ -21,6 +22,7 @@ SETTINGS_VERSION = 1
 Coordinate = Annotated[float, Meta(ge=-100, le=100)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
 Mass = Annotated[float, Meta(ge=0, le=1e4)]
+Scale = Annotated[float, Meta(ge=0.5, le=10)]
 
 
 class Load(Section, frozen=True, kw_only=True):
@@ -33,6 +35,7 @@ class Load(Section, frozen=True, kw_only=True):
 class RobotSettings(Section, frozen=True, kw_only=True):
     """Which arm this is and how it is mounted. Paths are relative to the settings file."""
 
+    name: Annotated[str, Meta(min_length=1, max_length=100)] | None = None
     urdf: str | None = None
     calibration: str | None = None
     tip: str | None = None
@@ -40,7 +43,8 @@ class RobotSettings(Section, frozen=True, kw_only=True):
 
 
 class DetectionSettings(Section, frozen=True, kw_only=True):
-    threshold_scale: Annotated[float, Meta(ge=0.5, le=10)] = 1.0
+    threshold_scale: Scale = 1.0
+    max_threshold_scale: Scale | None = None
     stop_on_contact: bool = False
     timeout_s: Annotated[float, Meta(ge=0.001, le=10)] | None = None
 
@@ -51,6 +55,15 @@ class LimitSettings(Section, frozen=True, kw_only=True):
     peak_nm: dict[str, Positive] = field(default_factory=dict)
     continuous_nm: dict[str, Positive] = field(default_factory=dict)
     continuous_window_s: Positive = 10.0
+    payload_kg: Positive | None = None
+
+
+class Profile(Section, frozen=True, kw_only=True):
+    """Threshold scales for a while: one for all joints, and others by joint name."""
+
+    scale: Scale | None = None
+    joints: dict[str, Scale] = field(default_factory=dict)
+    max_s: Annotated[float, Meta(gt=0, le=86400)] = 600.0
 
 
 class SourceSettings(Section, frozen=True, kw_only=True):
@@ -91,6 +104,10 @@ class Settings(Section, frozen=True, kw_only=True):
     stop: StopSettings = StopSettings()
     recovery: RecoverySettings = RecoverySettings()
     watcher: WatcherSettings = WatcherSettings()
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    service: ServiceSettings = ServiceSettings()
+    black_box: BlackBoxSettings = BlackBoxSettings()
+    webhooks: dict[str, WebhookSettings] = field(default_factory=dict)
 
 
 def load_settings(path: PathLike) -> Settings:
@@ -106,7 +123,7 @@ def load_settings(path: PathLike) -> Settings:
             return name
         return str(Path(path).parent / name)
 
-    robot, can, watcher = settings.robot, settings.can, settings.watcher
+    robot, can, watcher, service = settings.robot, settings.can, settings.watcher, settings.service
     return replace(
         settings,
         robot=replace(
@@ -114,7 +131,17 @@ def load_settings(path: PathLike) -> Settings:
         ),
         can=replace(can, dbc=beside_file(can.dbc)),
         watcher=replace(watcher, state_dir=beside_file(watcher.state_dir)),
+        service=replace(
+            service,
+            tls_certificate=beside_file(service.tls_certificate),
+            tls_key=beside_file(service.tls_key),
+        ),
     )
+
+
+def recorded_settings(settings: Settings) -> str:
+    """Return them as a recording stores them, which is without secrets."""
+    return json.encode(replace(settings, service=ServiceSettings(), webhooks={})).decode()
 
 
 def parse_settings(text: str, place: object) -> Settings:

@@ -1,14 +1,16 @@
 """The monitor: one deterministic, causal core for live samples and for recordings."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from torquewatch.config.adjustments import MAX_HANDOVER_S
 from torquewatch.config.calibration import Calibration, Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
+from torquewatch.monitor.adjustable import ceilings_of, configured_thresholds, under_profile
+from torquewatch.monitor.checkpoint import Layout, load_memory
 from torquewatch.monitor.defaults import default_thresholds
 from torquewatch.monitor.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.kernel.inputs import FIRST_TIMEOUT_S, MIN_TIMEOUT_S, TIMEOUT_PERIODS
@@ -17,13 +19,26 @@ from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.kernel.stopping import RECOVERABLE
 from torquewatch.monitor.ledger import Ledger
 from torquewatch.monitor.model import Model, TorqueTerms, nominal_model
-from torquewatch.monitor.robot import Robot, point_mass
+from torquewatch.monitor.robot import Robot
 from torquewatch.monitor.state import STATES
-from torquewatch.records import Array, Event, Notice, NoticeKind, Recording, State
+from torquewatch.records import (
+    Array,
+    Checkpoint,
+    Event,
+    Notice,
+    NoticeKind,
+    Payload,
+    Recording,
+    State,
+    ThresholdSet,
+    Trace,
+)
 
 # Reading a record's field by name takes longer than the whole compiled step.
 STATE_AT, PERMIT_AT, EVENT_COUNT_AT = map(word_of, ("state", "permit", "event_count"))
 NEARNESS_AT, PERIOD_AT, EXTERNAL_AT = map(word_of, ("nearness", "period", "external"))
+SETTLED_AT, MUTED_AT, HANDOVER_AT = map(word_of, ("settled", "muted", "handover_s"))
+HALTING_AT, STILL_AT = map(word_of, ("halting_s", "still_s"))
 
 TESTED_SPEED = 0.1
 REPORTED = {
@@ -33,6 +48,7 @@ REPORTED = {
     NoticeKind.OUTPUT_FAULT: Cause.STOP_OUTPUT,
     NoticeKind.SOURCE_FAULT: Cause.SOURCE,
     NoticeKind.DRIVE_FAULT: Cause.DRIVE,
+    NoticeKind.MANUAL_STOP: Cause.MANUAL_STOP,
 }
 
 
@@ -42,6 +58,9 @@ class Monitor:
     Args:
         has_velocity: whether samples carry `dq`. Without it, or where the calibration found it
             better, velocity is estimated from positions.
+
+    Attributes:
+        own_thresholds, profile, own_payload: what an operator has put in place of the settings.
     """
 
     def __init__(
@@ -53,15 +72,16 @@ class Monitor:
         has_velocity: bool = True,
     ) -> None:
         self.calibration, self.settings = calibration, settings or Settings()
-        self._nominal = nominal = nominal_model(robot, self.settings, calibration)
+        self._nominal = nominal_model(robot, self.settings, calibration)
+        self.ceilings = ceilings_of(robot, self.settings)
+        self.configured_thresholds = configured_thresholds(robot, self.settings)
+        self.own_thresholds: ThresholdSet | None = None
+        self.profile: str | None = None
+        self.own_payload: Payload | None = None
         self._has_velocity = has_velocity
         self.model, thresholds, estimate = self._tuning()
         self._engine = Engine(self.model, thresholds, self.settings, estimate_velocity=estimate)
         self._ledger = Ledger(robot)
-        self.added_kg = 0.0
-        if calibration:
-            self.added_kg = nominal.tool.mass_kg + nominal.payload.mass_kg
-            self.added_kg -= calibration.tool.mass_kg + calibration.payload.mass_kg
 
         self._n = n = robot.n
         self._row = np.zeros((1, 1 + 3 * n))
@@ -72,6 +92,7 @@ class Monitor:
         self._words = memoryview(self._engine.state_memory.view(np.int64))
         self._floats = memoryview(self._engine.state_memory).cast("B").cast("d")
         self.external_view = self._floats[EXTERNAL_AT : EXTERNAL_AT + n]
+        self.trace_view = self._floats[word_of("trace") :][: Trace.width(n)]
         # Compile now, so that the first sample is as fast as the rest.
         self._engine.command(Command.NONE)
 
@@ -131,6 +152,12 @@ class Monitor:
                 return self._recover(notice.seconds)
             case NoticeKind.TEST_STOP:
                 return self._test_stop()
+            case NoticeKind.THRESHOLDS:
+                return self._adjust(notice.thresholds, self.profile)
+            case NoticeKind.PROFILE:
+                return self._adjust(self.own_thresholds, notice.detail or None)
+            case NoticeKind.PAYLOAD:
+                return self._declare_payload(notice.payload, notice.seconds)
             case NoticeKind.ENFORCING:
                 now.enforcing = 1
             case NoticeKind.DRIVES_OFF | NoticeKind.DRIVES_ON:
@@ -138,9 +165,7 @@ class Monitor:
             case NoticeKind.DRIVES_HEALTHY:
                 now.held_causes = 0
             case NoticeKind.NO_VELOCITY:
-                self._has_velocity = False
-                self.model, thresholds, _ = self._tuning()
-                self._engine.tune(self.model, thresholds, estimate_velocity=True)
+                self._do_without_velocity()
             case kind:
                 if kind is NoticeKind.DRIVE_FAULT:
                     now.held_causes = 1 << Cause.DRIVE
@@ -175,6 +200,51 @@ class Monitor:
         """Return the torque that the model expects in one state, term by term."""
         return self.model.torque(q, dq, ddq)
 
+    def checkpoint(self) -> Checkpoint:
+        self._collect()
+        return Checkpoint(
+            memory=self._engine.state_memory.tobytes(),
+            events=self._ledger.latest,
+            has_velocity=self._has_velocity,
+            thresholds=self.own_thresholds,
+            profile=self.profile,
+            payload=self.own_payload,
+        )
+
+    def restore(self, checkpoint: Checkpoint, layout: Layout | None) -> None:
+        """Go on from a checkpoint. Without a layout, take only what operators had changed."""
+        if not checkpoint.has_velocity:
+            self._do_without_velocity()
+        if checkpoint.payload:
+            self._carry(checkpoint.payload)
+        self._adjust(checkpoint.thresholds, None)
+        self._adjust(self.own_thresholds, checkpoint.profile)
+        if layout is not None:
+            engine = self._engine
+            load_memory(engine.state_memory, engine.now, checkpoint.memory, layout, self._n)
+            self._ledger.restore(checkpoint.events)
+
+    @property
+    def thresholds(self) -> ThresholdSet:
+        """The set in force, apart from any profile."""
+        return self.own_thresholds or self.configured_thresholds
+
+    @property
+    def payload(self) -> Payload:
+        return Payload(self.model.payload.mass_kg, self.model.payload.centre_m)
+
+    @property
+    def added_kg(self) -> float:
+        """What the model carries beyond what it did at calibration."""
+        then = self.calibration or self._nominal
+        now_kg = self.model.tool.mass_kg + self.model.payload.mass_kg
+        return now_kg - then.tool.mass_kg - then.payload.mass_kg
+
+    @property
+    def handover_s(self) -> float:
+        """How much longer the previous payload is accepted too."""
+        return max(self._floats[HANDOVER_AT], 0.0)
+
     @property
     def state(self) -> State:
         return STATES[self._words[STATE_AT]]
@@ -196,13 +266,18 @@ class Monitor:
 
     @property
     def drives_off(self) -> bool:
-        return bool(self._engine.now["muted"])
+        return bool(self._words[MUTED_AT])
+
+    @property
+    def sees(self) -> bool:
+        """Whether a contact would have shown at the last sample."""
+        return self._words[SETTLED_AT] == 1 and not self._words[MUTED_AT]
 
     @property
     def failed_to_halt(self) -> bool:
         """Whether the arm took too long to halt after the last stop."""
-        now = self._engine.now
-        return bool(now["halting_s"] - now["still_s"] > self.settings.stop.halt_timeout_s)
+        moving_s = self._floats[HALTING_AT] - self._floats[STILL_AT]
+        return moving_s > self.settings.stop.halt_timeout_s
 
     @property
     def watched_s(self) -> float:
@@ -218,24 +293,53 @@ class Monitor:
 
     def _tuning(self) -> tuple[Model, Thresholds, bool]:
         """Return the model, its thresholds, and whether they are for an estimated velocity."""
+        model = self._nominal.carrying(self.own_payload) if self.own_payload else self._nominal
         if self.calibration is None:
-            return self._nominal, default_thresholds(self._nominal.robot), not self._has_velocity
+            return model, default_thresholds(model.robot), not self._has_velocity
         measured = self.calibration.with_measured_velocity if self._has_velocity else None
         tuning = measured or self.calibration.with_estimated_velocity
-        return self._nominal.with_dynamics(tuning.dynamics), tuning.thresholds, measured is None
+        return model.with_dynamics(tuning.dynamics), tuning.thresholds, measured is None
 
     def _adopt_payload(self) -> str | None:
         if Cause.PAYLOAD not in self._ledger.open:
             return "No payload change is open."
-        mass_kg, *moment = self._engine.now.named
-        inertial = self.model.inertial.copy()
-        tip = self.model.robot.tip_in_last[:3, 3]
-        inertial[-1] += point_mass(mass_kg, tip + np.divide(moment, mass_kg))
-        self.model = replace(self.model, inertial=inertial)
-        self._engine.set_dynamics(self.model)
+        robot = self.model.robot
+        payload = robot.payload_of(robot.about_tip(self.payload) + self._engine.now.named)
+        if refusal := self.ceilings.refuse_payload(payload):
+            return refusal
+        self._carry(payload)
         self._command(Command.PAYLOAD_ADOPTED)
-        self.added_kg += float(mass_kg)
         return None
+
+    def _declare_payload(self, payload: Payload | None, handover_s: float) -> str | None:
+        if payload is None or not 0 <= handover_s <= MAX_HANDOVER_S:
+            return f"Give a payload, and at most {MAX_HANDOVER_S:g} s for its handover."
+        if refusal := self.ceilings.refuse_payload(payload):
+            return refusal
+        now, robot = self._engine.now, self.model.robot
+        now.old_load[:] = robot.about_tip(self.payload) - robot.about_tip(payload)
+        now.told_s = handover_s if now.settled else 0.0
+        self._carry(payload)
+        self._command(Command.PAYLOAD_DECLARED)
+        return None
+
+    def _carry(self, payload: Payload) -> None:
+        self.own_payload, self.model = payload, self.model.carrying(payload)
+        self._engine.set_masses(self.model)
+
+    def _adjust(self, thresholds: ThresholdSet | None, profile: str | None) -> str | None:
+        if thresholds is not None and (refusal := self.ceilings.refuse_thresholds(thresholds)):
+            return refusal
+        if profile is not None and profile not in self.settings.profiles:
+            return f"The settings have no profile {profile!r}."
+        self.own_thresholds, self.profile = thresholds, profile
+        self._engine.adjust(under_profile(self.thresholds, self.settings, profile))
+        return None
+
+    def _do_without_velocity(self) -> None:
+        self._has_velocity = False
+        self.model, thresholds, _ = self._tuning()
+        self._engine.tune(self.model, thresholds, estimate_velocity=True)
 
     def _recover(self, seconds: float) -> str | None:
         if self.state is not State.STOPPED:

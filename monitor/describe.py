@@ -103,3 +103,5 @@ def _sentence(cause: Cause, figures: Record, robot: Robot, added_kg: float) -> s
             return "The watcher has started with its latch set."
         case Cause.TEST_STOP:
             return "A test stop was asked for."
+        case Cause.MANUAL_STOP:
+            return "An operator stopped the arm."

@@ -1,14 +1,14 @@
 """The kernel's memory, filled from a model, thresholds and settings, and calls into it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from torquewatch.config.calibration import RECALIBRATE, Thresholds
-from torquewatch.config.checks import suggest
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
+from torquewatch.monitor.adjustable import configured_thresholds
 from torquewatch.monitor.kernel.layout import (
     BANK_STAGES,
     FIRST_TAPPED_BAND,
@@ -23,7 +23,7 @@ from torquewatch.monitor.kernel.layout import (
 )
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.model import Model, shaped
-from torquewatch.records import Array, Recording
+from torquewatch.records import Recording, ThresholdSet
 
 # A record array of `SIGNALS`, one element per sample.
 Signals = Any
@@ -45,7 +45,15 @@ class Engine:
         self.now.weak_joint = -1
         _pack_geometry(self.setup, model)
         self.tune(model, thresholds, estimate_velocity=estimate_velocity)
-        _pack_settings(self.setup, settings, model)
+        _pack_settings(self.setup, settings)
+        self._joints = model.robot.joints
+        self.adjust(configured_thresholds(model.robot, settings))
+
+    def adjust(self, thresholds: ThresholdSet) -> None:
+        joints, n = [thresholds[name] for name in self._joints], self.n
+        self.setup.threshold_scale[:n] = [joint.scale for joint in joints]
+        self.setup.peak_limit[:n] = [joint.peak_nm or np.inf for joint in joints]
+        self.setup.continuous_limit[:n] = [joint.continuous_nm or np.inf for joint in joints]
 
     def tune(self, model: Model, thresholds: Thresholds, *, estimate_velocity: bool) -> None:
         self.setup.estimate_velocity = estimate_velocity
@@ -53,8 +61,7 @@ class Engine:
         _pack_thresholds(self.setup, thresholds, self.n)
 
     def set_dynamics(self, model: Model) -> None:
-        setup, n, robot = self.setup, self.n, model.robot
-        setup.inertial[:n] = model.inertial
+        setup, n = self.setup, self.n
         setup.drive[:, :n] = model.drive
         setup.ripple_per_rad[:n] = model.ripple_per_rad
         setup.velocity_noise[:n] = model.velocity_noise
@@ -63,9 +70,13 @@ class Engine:
         setup.stiction[:n] = unloaded
         setup.stiction_load[:n] = (up + down) / 2 - unloaded
         setup.stiction_signed_load[:n] = (up - down) / 2
+        self.set_masses(model)
+
+    def set_masses(self, model: Model) -> None:
+        self.setup.inertial[: self.n], bare = model.inertial, model.robot.inertial
         # A load carried during calibration may have been fitted to any link near the tip.
-        surplus_kg = (model.inertial - robot.inertial)[n // 2 :, 0].clip(0).sum()
-        setup.droppable_kg = robot.inertial[-1, 0] + surplus_kg
+        surplus_kg = (model.inertial - bare)[self.n // 2 :, 0].clip(0).sum()
+        self.setup.droppable_kg = bare[-1, 0] + surplus_kg
 
     def command(self, command: Command) -> None:
         run(self.setup_memory, self.state_memory, NO_ROWS, NO_ROWS, int(command))
@@ -125,22 +136,8 @@ def _pack_thresholds(setup: Record, thresholds: Thresholds, n: int) -> None:
     setup.frozen_s[:n] = shaped(thresholds.frozen_s, "frozen_s", n)
 
 
-def _pack_settings(setup: Record, settings: Settings, model: Model) -> None:
-    robot, limits = model.robot, settings.limits
-
-    def by_joint(key: str, given: Mapping[str, float], otherwise: Array) -> list[float]:
-        for name in given:
-            if name not in robot.joints:
-                raise InputError(key, f"the arm has no joint {name!r}", suggest(name, robot.joints))
-        return [given.get(name, other) for name, other in zip(robot.joints, otherwise, strict=True)]
-
-    unlimited = np.full(robot.n, np.inf)
-    setup.peak_limit[: robot.n] = by_joint("limits.peak_nm", limits.peak_nm, robot.effort_limit)
-    setup.continuous_limit[: robot.n] = by_joint(
-        "limits.continuous_nm", limits.continuous_nm, unlimited
-    )
-    setup.continuous_window_s = limits.continuous_window_s
-    setup.threshold_scale = settings.detection.threshold_scale
+def _pack_settings(setup: Record, settings: Settings) -> None:
+    setup.continuous_window_s = settings.limits.continuous_window_s
     setup.stop_on_contact = settings.detection.stop_on_contact
     setup.timeout_s = settings.detection.timeout_s or 0.0
     setup.halt_timeout_s = settings.stop.halt_timeout_s

@@ -22,6 +22,8 @@ class Ledger:
             if figures["change"] == Change.OPENS:
                 self._count += 1
                 event = describe(self._count, figures, self._robot, added_kg, detail)
+            elif cause not in self._latest:
+                continue  # A damaged checkpoint knew nothing of it.
             elif figures["change"] == Change.HALTED:
                 event = replace(self._latest[cause], halt_s=float(figures["value"]))
             else:
@@ -29,6 +31,16 @@ class Ledger:
                 event = replace(event, end_s=max(float(figures["t"]), event.start_s))
             self._latest[cause] = event
             self.changes.append(event)
+
+    @property
+    def latest(self) -> list[Event]:
+        """The last event of each cause."""
+        return list(self._latest.values())
+
+    def restore(self, latest: Iterable[Event]) -> None:
+        causes = {cause.name.lower(): cause for cause in Cause}
+        self._latest = {causes[event.cause]: event for event in latest if event.cause in causes}
+        self._count = max((event.number for event in self._latest.values()), default=0)
 
     @property
     def open(self) -> dict[Cause, Event]:

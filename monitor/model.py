@@ -14,7 +14,7 @@ from torquewatch.monitor.kernel.drive import COULOMB_SPEED, FIRST_RIPPLE, SOFT_C
 from torquewatch.monitor.kernel.layout import TERMS, Term
 from torquewatch.monitor.rigid import RigidBody
 from torquewatch.monitor.robot import STANDARD_GRAVITY_M_S2, Robot
-from torquewatch.records import Array
+from torquewatch.records import Array, Payload
 
 # The speed at which sliding friction is read as the size of stiction.
 BREAKAWAY_SPEED = 0.02
@@ -112,6 +112,12 @@ class Model:
         """Return the most friction that a joint at rest can hold, under a gravity torque."""
         speed = np.full(self.robot.n, BREAKAWAY_SPEED)
         return (self.sliding_friction(speed, gravity) - self.sliding_friction(-speed, gravity)) / 2
+
+    def carrying(self, payload: Payload) -> "Model":
+        held = Load(mass_kg=payload.mass_kg, centre_m=payload.centre_m)
+        inertial = self.inertial.copy()
+        inertial[-1] += self.robot.load_parameters(held) - self.robot.load_parameters(self.payload)
+        return replace(self, payload=held, inertial=inertial)
 
     def stored(self) -> Dynamics:
         return Dynamics(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from torquewatch.config.settings import Load
-from torquewatch.records import Array, Mask
+from torquewatch.records import Array, Mask, Payload
 
 STANDARD_GRAVITY_M_S2 = 9.81
 
@@ -76,6 +76,18 @@ class Robot:
     def load_parameters(self, load: Load) -> Array:
         """Return what a load adds to the last link's dynamic parameters, (10,)."""
         return point_mass(load.mass_kg, (self.tip_in_last @ [*load.centre_m, 1.0])[:3])
+
+    def about_tip(self, payload: Payload) -> Array:
+        """Return the mass, and the first moment about the tip along the last link's axes."""
+        unit: Array = np.append(1.0, self.tip_in_last[:3, :3] @ payload.centre_m)
+        return payload.mass_kg * unit
+
+    def payload_of(self, about_tip: Array) -> Payload:
+        """The reverse. Where the mass is all but gone, what is left of the moment is noise."""
+        mass_kg, moment = float(about_tip[0]), self.tip_in_last[:3, :3].T @ about_tip[1:]
+        has_centre = np.linalg.norm(moment) < abs(mass_kg) * self.lever_m[0] / 2
+        x, y, z = (moment / mass_kg).tolist() if has_centre else (0.0, 0.0, 0.0)
+        return Payload(mass_kg, (x, y, z))
 
 
 def point_mass(mass_kg: float, centre_m: Array) -> Array:

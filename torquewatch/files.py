@@ -1,14 +1,18 @@
 """Reading and writing whole files, with errors that a user can act on."""
 
 import codecs
+import contextlib
+import fcntl
 import os
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torquewatch.errors import InputError
 
 MAX_TEXT_BYTES = 32 << 20
+LOCK_PATIENCE_S = 6.0
 
 PathLike = str | os.PathLike[str]
 
@@ -71,13 +75,27 @@ def sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-def write_whole(path: PathLike, content: bytes) -> None:
+@contextlib.contextmanager
+def wait_for_lock(path: Path) -> Iterator[None]:
+    """Hold a lock file. If its holder hangs or it cannot be made, go on without it."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            file, deadline = stack.enter_context(path.open("a")), time.monotonic() + LOCK_PATIENCE_S
+            while time.monotonic() < deadline:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.02)
+        yield
+
+
+def write_whole(path: PathLike, content: bytes, mode: int = 0o666) -> None:
     """Replace a file so that, even after a power cut, it is either the old one or the new."""
     check_output(path)
     target = Path(path).resolve()
     draft = target.with_name(f".torquewatch-{secrets.token_hex(8)}")
     try:
-        with draft.open("xb") as file:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -1,17 +1,43 @@
-"""What the watcher and its service tell each other, as MessagePack over one packet socket."""
+"""What the watcher and its service tell each other, as MessagePack over one packet socket.
+
+Times that end in `_at` are on the monotonic clock, which the two processes share.
+"""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from torquewatch.records import Event, Input, Notice, State
+from torquewatch.config.adjustments import Adjustments, Ceilings
+from torquewatch.config.settings import Settings
+from torquewatch.records import Checkpoint, Event, Input, Notice, Payload, State, ThresholdSet
 
 MAX_PACKET_BYTES = 1 << 17
 CONTROL_SOCKET = "control.sock"
+SERVICE_LOCK = "service.lock"
+CHECKPOINT_S = 0.5
+OUTDATED = "The thresholds have changed since they were read."
+LATENCY_BOUNDS_S = (25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 10e-3, 50e-3)
+
+
+class Arm(Struct, kw_only=True):
+    """What does not change in a run.
+
+    Attributes:
+        units: "Nm" or "N" for each joint.
+        usual_nm: the median threshold for a sudden push at a scale of 1, if it is calibrated.
+    """
+
+    name: str
+    joints: tuple[str, ...]
+    units: tuple[str, ...]
+    usual_nm: list[float] | None
+    ceilings: Ceilings
+    checksum: str
 
 
 class Brief(Struct, kw_only=True):
@@ -20,14 +46,27 @@ class Brief(Struct, kw_only=True):
     Attributes:
         run: tells this start of the watcher from every other.
         setup: what a recording stores, so that it replays alike.
+        demo_token: marks the demo, whose service has buttons and prints no events.
     """
 
     run: str
     state_dir: str
-    joints: tuple[str, ...]
+    arm: Arm
+    settings: Settings
     shadow: bool
     record: str | None
     setup: dict[str, str]
+    demo_token: str | None = None
+
+
+class Tally(Struct, kw_only=True):
+    """Counts since the watcher started. A service that restarts loses none of them."""
+
+    events: dict[str, int]
+    latencies: list[int]
+    latency_sum_s: float
+    watched_s: float
+    blind_s: float
 
 
 class Status(Struct, kw_only=True):
@@ -36,7 +75,6 @@ class Status(Struct, kw_only=True):
     Attributes:
         cause: the sentence of the event that set the latch.
         trouble: why no samples come, if none do.
-        nearness: the peak since the last status.
     """
 
     state: State
@@ -47,27 +85,45 @@ class Status(Struct, kw_only=True):
     realtime: bool
     cause: str | None
     trouble: str | None
-    nearness: float
     samples: int
+    rate_hz: float
     data_age_s: float | None
+    thresholds: ThresholdSet
+    profile: str | None
+    profile_left_s: float
+    payload: Payload
+    handover_left_s: float
+    adjustments: Adjustments
+    tally: Tally
 
     @property
     def summary(self) -> str:
         marks = {
             "with a recovery permit": self.permit and self.state is State.STOPPED,
             "drives off": self.drives_off,
+            f"under the profile {self.profile}": self.profile is not None,
             "SHADOW MODE, in which nothing stops the arm": self.shadow,
         }
         return ", ".join([self.state, *(mark for mark, holds in marks.items() if holds)])
 
 
 class Request(Struct, tag=True):
-    """It is void after `expires_at`, on the monotonic clock, so that no reset comes unexpected."""
+    """It is void after `expires_at`, so that no reset comes unexpected.
+
+    With a `revision`, it is void too if the thresholds have changed since that one.
+    """
 
     id: str
     notice: Notice
     who: str
     expires_at: float = math.inf
+    revision: int | None = None
+
+
+class Prank(Struct, tag=True):
+    """A button of the demo."""
+
+    name: Literal["push", "payload", "cable"]
 
 
 class Action(Struct):
@@ -75,6 +131,8 @@ class Action(Struct):
 
     request: Request
     refusal: str | None
+    before: Any
+    after: Any
 
 
 class Entry(Struct):
@@ -90,11 +148,22 @@ class Ack(Struct, tag=True):
     serial: int
 
 
-class Inputs(Struct, tag=True):
-    """`first` counts the inputs before these, so that a loss shows."""
+class Stretch(Struct, tag=True):
+    """A piece of all that the monitor took in and gave out. A new service gets recent ones again.
 
-    first: int
+    Attributes:
+        index: counts the stretches, so that a loss shows.
+        stop: the number of the event that set the latch, if it opened here.
+        checkpoint: how the monitor stood at the end.
+    """
+
+    index: int
+    ended_at: float
     inputs: list[Input]
+    traces: bytes
+    events: list[Event] = []
+    stop: int | None = None
+    checkpoint: Checkpoint | None = None
 
 
 class News(Struct, tag=True):
@@ -104,11 +173,18 @@ class News(Struct, tag=True):
 
 
 class Answer(Struct):
-    """What the control socket says to a request. `status` is None if the watcher is silent."""
+    """What the control socket says to a request. `status` is None if the watcher is silent.
+
+    Attributes:
+        report: the status as the HTTP service gives it.
+        address: that service's URL, once it listens.
+    """
 
     refusal: str | None
     status: Status | None
-    stop: Event | None = None
+    stop: Event | None
+    report: dict[str, Any]
+    address: str | None
 
 
 @contextmanager

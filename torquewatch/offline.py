@@ -1,7 +1,7 @@
 """Work on logs: calibrate an arm from them, or replay one."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,7 @@ from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.defaults import UNCALIBRATED
 from torquewatch.monitor.engine import Signals
 from torquewatch.monitor.kernel.inputs import MAX_TIME_S
-from torquewatch.records import Event, Notice
+from torquewatch.records import Event, Notice, NoticeKind
 
 # Noise reaches the filters differently at another sample rate.
 RATE_TOLERANCE = 2.0
@@ -82,11 +82,17 @@ def monitor_for(
 ) -> Monitor:
     """What is not given comes from the run that wrote the log, if it was one."""
     settings = settings or _recorded_settings(log)
-    if calibration is None and not settings.robot.calibration and "calibration" in log.setup:
-        calibration = parse_calibration(log.setup["calibration"], log.name)
+    stored = log.setup.get("calibration")
+    recorded = parse_calibration(stored, log.name) if stored else None
+    if calibration is None and not settings.robot.calibration:
+        calibration = recorded
     arm = as_robot(robot, settings, log.joint_count)
     check_joints(log, arm.joints)
-    return make_monitor(arm, calibration, settings, has_velocity=log.has_velocity)
+    monitor = make_monitor(arm, calibration, settings, has_velocity=log.has_velocity)
+    if log.checkpoint:
+        # Under another model the stored filters would jump, so they settle anew.
+        monitor.restore(log.checkpoint, log.layout if monitor.calibration == recorded else None)
+    return monitor
 
 
 def play(
@@ -94,12 +100,14 @@ def play(
     monitor: Monitor,
     on_block: Callable[[], None] | None = None,
     on_signals: Callable[[Signals], None] | None = None,
+    ignored: Container[NoticeKind] = (),
 ) -> Replay:
     events: dict[int, Event] = {}
-    samples, last_s = 0, 0.0
+    samples, last_s, before_s = 0, 0.0, monitor.watched_s
     for block in log.blocks():
         if isinstance(block, Notice):
-            monitor.apply(block)
+            if block.kind not in ignored:
+                monitor.apply(block)
         else:
             monitor.run(block, on_signals)
             samples += len(block)
@@ -108,15 +116,16 @@ def play(
         events.update((event.number, event) for event in monitor.take_events())
         if on_block:
             on_block()
+    duration_s = monitor.watched_s - before_s
     return Replay(
         events=[
             replace(event, end_s=max(last_s, event.start_s)) if event.end_s is None else event
             for event in events.values()
         ],
         samples=samples,
-        duration_s=monitor.watched_s,
+        duration_s=duration_s,
         calibrated=monitor.calibration is not None,
-        warnings=log.warnings + _warnings(monitor, samples),
+        warnings=log.warnings + _warnings(monitor, samples, duration_s),
     )
 
 
@@ -127,11 +136,11 @@ def _recorded_settings(log: Log) -> Settings:
     return msgspec.structs.replace(settings, robot=robot)
 
 
-def _warnings(monitor: Monitor, samples: int) -> list[str]:
+def _warnings(monitor: Monitor, samples: int, duration_s: float) -> list[str]:
     if monitor.calibration is None:
         return [UNCALIBRATED]
     usual_hz = 1 / monitor.calibration.sample_period_s
-    rate_hz = samples / monitor.watched_s if monitor.watched_s else usual_hz
+    rate_hz = samples / duration_s if duration_s else usual_hz
     if 1 / RATE_TOLERANCE < rate_hz / usual_hz < RATE_TOLERANCE:
         return []
     return [

@@ -54,6 +54,29 @@ class Event:
     halt_s: float | None = None
 
 
+@dataclass(frozen=True)
+class JointThresholds:
+    """`scale` multiplies the joint's learned thresholds. A limit of None is no limit."""
+
+    scale: float
+    peak_nm: float | None
+    continuous_nm: float | None
+
+
+ThresholdSet = dict[str, JointThresholds]
+
+
+@dataclass(frozen=True)
+class Payload:
+    """What the tool holds, with its centre in the tip link's frame.
+
+    The mass is negative once a load has gone that the calibration took for part of the arm.
+    """
+
+    mass_kg: float
+    centre_m: tuple[float, float, float]
+
+
 class NoticeKind(StrEnum):
     """What the monitor can be told, besides samples. Recordings store these names."""
 
@@ -75,9 +98,13 @@ class NoticeKind(StrEnum):
     ADOPT_PAYLOAD = "adopt_payload"
     RECOVER = "recover"
     TEST_STOP = "test_stop"
+    MANUAL_STOP = "manual_stop"
+    THRESHOLDS = "thresholds"
+    PROFILE = "profile"
+    PAYLOAD = "payload"
 
 
-FROM_OPERATORS = frozenset(
+FROM_COMMAND_LINE = frozenset(
     {NoticeKind.RESET, NoticeKind.ADOPT_PAYLOAD, NoticeKind.RECOVER, NoticeKind.TEST_STOP}
 )
 FROM_SOURCES = frozenset(
@@ -94,12 +121,60 @@ FROM_SOURCES = frozenset(
 
 @dataclass(frozen=True)
 class Notice:
-    """An input between two samples. `detail` becomes part of the event's sentence."""
+    """An input between two samples. `detail` becomes part of the event's sentence, or names
+    a profile. Without their values, `THRESHOLDS` and `PROFILE` return to the settings."""
 
     kind: NoticeKind
     detail: str = ""
     joint: int | None = None
     seconds: float = 0.0
+    thresholds: ThresholdSet | None = None
+    payload: Payload | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that a monitor has become, beyond its model and settings."""
+
+    memory: bytes
+    events: list[Event]
+    has_velocity: bool
+    thresholds: ThresholdSet | None
+    profile: str | None
+    payload: Payload | None
+
+
+class Trace(NamedTuple):
+    """What people are shown of samples: `nearness` is (samples,), the others (samples, joints).
+
+    Attributes:
+        share: how near each joint is to its threshold, from 0 to 1.
+        residual, threshold: of the band that is nearest, or the steady one where none is near.
+    """
+
+    nearness: Array
+    share: Array
+    residual: Array
+    threshold: Array
+    predicted: Array
+    measured: Array
+
+    @staticmethod
+    def width(joints: int) -> int:
+        return 1 + 5 * joints
+
+    @classmethod
+    def unpack(cls, packed: bytes, joints: int) -> "Trace":
+        rows = np.nan_to_num(np.frombuffer(packed).reshape(-1, cls.width(joints)))
+        return cls(rows[:, 0], *rows[:, 1:].reshape(len(rows), 5, joints).swapaxes(0, 1))
+
+    def worst(self, rows: slice = slice(None)) -> dict[str, list[float]]:
+        """Return each joint's figures at its own nearest sample, so that no peak is lost."""
+        nearest = self.share[rows].argmax(axis=0), np.arange(self.share.shape[1])
+        return {
+            name: values[rows][nearest].round(4).tolist()
+            for name, values in zip(self._fields[1:], self[1:], strict=True)
+        }
 
 
 # The live path carries a sample as the bytes that the kernel reads: see `sample_layout`.

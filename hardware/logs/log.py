@@ -1,7 +1,7 @@
 """What every kind of log offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, unreadable
-from torquewatch.records import Input, Notice, NoticeKind, Recording
+from torquewatch.records import Checkpoint, Input, Notice, NoticeKind, Recording
 
 BLOCK_SAMPLES = 4096
 
@@ -21,12 +21,15 @@ class Log(ABC):
     Attributes:
         joint_names: where the log stores them.
         setup: the settings and calibration of the run that wrote it, as JSON by those names.
+        checkpoint, layout: how that run's monitor stood before the first sample.
         warnings: complete once the log has been read.
     """
 
     joint_count: int
     has_velocity = True
     joint_names: Sequence[str] | None = None
+    checkpoint: Checkpoint | None = None
+    layout: Mapping[str, Sequence[int]] | None = None
 
     def __init__(self, path: PathLike) -> None:
         self.name = str(path)

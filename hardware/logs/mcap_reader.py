@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
+import numpy as np
 from mcap.records import Channel, McapRecord, Message, Metadata
 from mcap.stream_reader import StreamReader
 
@@ -14,13 +16,18 @@ from torquewatch.hardware.logs.mcap_writer import (
     NOTICES,
     RECORDING_FORMAT,
     RECORDING_VERSION,
+    RESIDUALS,
     SAMPLES,
     StoredSample,
+    StoredTrace,
 )
-from torquewatch.records import Input, Notice, Recording, sample_layout
+from torquewatch.records import Array, Checkpoint, Input, Notice, Recording, Trace, sample_layout
 
 MAX_RECORD_BYTES = 64 << 20
 RECORD_AGAIN = "Record it with `torquewatch record`"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+StoredLayout = dict[str, tuple[Count, Count]]
 
 
 class McapLog(Log):
@@ -35,6 +42,19 @@ class McapLog(Log):
 
     def blocks(self, *, with_contact: bool = False) -> Iterator[Recording | Notice]:
         return self._in_blocks(self._inputs(), "Check that the source was sending")
+
+    def trace(self) -> tuple[Array, Trace]:
+        """Return the samples' times and what the watcher made of them, in place of `blocks`."""
+        rows, sample = [], StoredSample(None, [], [], [])
+        for topic, data in self._messages():
+            if topic == SAMPLES:
+                sample = msgspec.json.decode(data, type=StoredSample)
+            elif topic == RESIDUALS and sample.t is not None:
+                one = msgspec.json.decode(data, type=StoredTrace)
+                shown = [*one.share, *one.residual, *one.threshold, *one.predicted, *sample.tau]
+                rows.append([sample.t, one.nearness, *shown])
+        table = np.array(rows, dtype=float).reshape(-1, 1 + Trace.width(self.joint_count))
+        return table[:, 0], Trace.unpack(table[:, 1:].tobytes(), self.joint_count)
 
     def _read_head(self) -> None:
         next(self._records, None)
@@ -52,6 +72,13 @@ class McapLog(Log):
         except msgspec.DecodeError as error:
             raise InputError(self.name, "its list of joints is damaged", RECORD_AGAIN) from error
         self.joint_count = len(self.joint_names)
+        if "checkpoint" in self.setup:
+            try:
+                self.checkpoint = msgspec.json.decode(self.setup["checkpoint"], type=Checkpoint)
+                self.layout = msgspec.json.decode(self.setup["layout"], type=StoredLayout)
+            except (msgspec.DecodeError, KeyError) as error:
+                raise InputError(self.name, "its checkpoint is damaged", RECORD_AGAIN) from error
+            self.has_velocity = self.checkpoint.has_velocity
 
     def _read_records(self) -> Iterator[McapRecord]:
         reader = StreamReader(self._file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
@@ -62,20 +89,23 @@ class McapLog(Log):
             what = f"damaged, {unread} bytes before its end" if unread else "cut off"
             self.warnings.append(f"{self.name} is {what}. It was read up to there.")
 
-    def _inputs(self) -> Iterator[Input]:
+    def _messages(self) -> Iterator[tuple[str | None, bytes]]:
         topics: dict[int, str] = {}
-        pack, n = sample_layout(self.joint_count).pack, self.joint_count
-        samples, notices = msgspec.json.Decoder(StoredSample), msgspec.json.Decoder(Notice)
         for record in self._records:
             if isinstance(record, Channel):
                 topics[record.id] = record.topic
-            if not isinstance(record, Message):
-                continue
+            elif isinstance(record, Message):
+                yield topics.get(record.channel_id), record.data
+
+    def _inputs(self) -> Iterator[Input]:
+        pack, n = sample_layout(self.joint_count).pack, self.joint_count
+        samples, notices = msgspec.json.Decoder(StoredSample), msgspec.json.Decoder(Notice)
+        for topic, data in self._messages():
             try:
-                if topics.get(record.channel_id) == NOTICES:
-                    yield notices.decode(record.data)
-                elif topics.get(record.channel_id) == SAMPLES:
-                    one = samples.decode(record.data)
+                if topic == NOTICES:
+                    yield notices.decode(data)
+                elif topic == SAMPLES:
+                    one = samples.decode(data)
                     if not len(one.q) == len(one.dq) == len(one.tau) == n:
                         raise msgspec.DecodeError(f"a sample is not of {n} joints")
                     values = [one.t, *one.q, *one.dq, *one.tau]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,11 +10,11 @@ from mcap.writer import Writer
 
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
-from torquewatch.records import Event, Input, Notice, sample_layout
+from torquewatch.records import Event, Input, Notice, Trace, sample_layout
 
 RECORDING_FORMAT = "torquewatch-recording"
 RECORDING_VERSION = 1
-SAMPLES, NOTICES, EVENTS = "/joints", "/notices", "/events"
+SAMPLES, NOTICES, EVENTS, RESIDUALS = "/joints", "/notices", "/events", "/residuals"
 # What a power cut can cost.
 SYNC_S = 0.5
 MAX_STEP_S = 3600.0
@@ -27,6 +27,16 @@ class StoredSample(msgspec.Struct):
     q: list[float | None]
     dq: list[float | None]
     tau: list[float | None]
+
+
+class StoredTrace(msgspec.Struct):
+    """What the watcher made of the sample before it."""
+
+    nearness: float
+    share: list[float]
+    residual: list[float]
+    threshold: list[float]
+    predicted: list[float]
 
 
 class McapWriter:
@@ -47,15 +57,16 @@ class McapWriter:
         names = msgspec.json.encode(joints).decode()
         head = {"version": str(RECORDING_VERSION), "joints": names, **setup}
         self._writer.add_metadata(RECORDING_FORMAT, head)
-        self._channels = {
-            topic: self._register(topic, kind)
-            for topic, kind in ((SAMPLES, StoredSample), (NOTICES, Notice), (EVENTS, Event))
-        }
+        kinds = {SAMPLES: StoredSample, NOTICES: Notice, EVENTS: Event, RESIDUALS: StoredTrace}
+        self._channels = {topic: self._register(topic, kind) for topic, kind in kinds.items()}
         self._log_time_ns, self._last_t = time.time_ns(), float("nan")
         self._synced_at = -SYNC_S
 
-    def add(self, inputs: Iterable[Input], events: Iterable[Event] = ()) -> None:
-        n = self._n
+    def add(
+        self, inputs: Iterable[Input], events: Iterable[Event] = (), traces: bytes = b""
+    ) -> None:
+        """`traces` holds one for each sample, or none at all."""
+        n, shown = self._n, _stored_traces(traces, self._n)
         for item in inputs:
             if isinstance(item, Notice):
                 self._add(NOTICES, item)
@@ -65,6 +76,8 @@ class McapWriter:
             step_s, self._last_t = t - self._last_t, t
             self._log_time_ns += round(step_s * 1e9) if 0 < step_s < MAX_STEP_S else 1
             self._add(SAMPLES, StoredSample(t, values[:n], values[n : 2 * n], values[2 * n :]))
+            if traces:
+                self._add(RESIDUALS, next(shown))
         for event in events:
             self._add(EVENTS, event)
         if time.monotonic() - self._synced_at >= SYNC_S:
@@ -87,3 +100,9 @@ class McapWriter:
     def _add(self, topic: str, message: object) -> None:
         at = self._log_time_ns
         self._writer.add_message(self._channels[topic], at, msgspec.json.encode(message), at)
+
+
+def _stored_traces(packed: bytes, joints: int) -> Iterator[StoredTrace]:
+    if packed:
+        columns = Trace.unpack(packed, joints)[: len(StoredTrace.__struct_fields__)]
+        yield from map(StoredTrace, *(column.round(3).tolist() for column in columns))

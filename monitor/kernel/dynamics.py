@@ -92,6 +92,15 @@ def momentum_terms(setup: Record, now: Record) -> None:
 
 
 @compiled
+def tip_motion(setup: Record, now: Record) -> tuple[Vector, Vector]:
+    """Return the tip's position and velocity, along the base's axes."""
+    last = setup.n - 1
+    x, y, z = row(now.link_x, last), row(now.link_y, last), row(now.link_z, last)
+    tip = add(row(now.origin, last), combine(x, y, z, (setup.tip[0], setup.tip[1], setup.tip[2])))
+    return tip, add(row(now.drift, last), cross(row(now.spin, last), tip))
+
+
+@compiled
 def holding_row(
     setup: Record, now: Record, joint: int, link: int, point: Vector, lift: Vector
 ) -> tuple[float, float, float, float]:

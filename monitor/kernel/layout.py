@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from torquewatch.records import Trace
+
 # One element of a structured array. Its fields are attributes, in Python as in compiled code.
 Record = Any
 
@@ -72,7 +74,7 @@ class Band(IntEnum):
 
 
 class Cause(IntEnum):
-    """Why an event is open. Each cause has at most one open event."""
+    """Why an event is open. Each has at most one. Checkpoints store these numbers: append only."""
 
     CONTACT = 0
     COLLISION = 1
@@ -95,6 +97,7 @@ class Cause(IntEnum):
     DRIVES_LIMP = 18
     RESTART = 19
     TEST_STOP = 20
+    MANUAL_STOP = 21
 
 
 class Change(IntEnum):
@@ -113,6 +116,7 @@ class Command(IntEnum):
     PAYLOAD_ADOPTED = 2
     REPORT = 3  # `told_cause` holds at `told_joint`.
     RECOVER = 4  # For `told_s`.
+    PAYLOAD_DECLARED = 5  # `old_load` is accepted too, for `told_s`.
 
 
 TERMS, FEATURES, BANDS, CAUSES = len(Term), len(Feature), len(Band), len(Cause)
@@ -135,7 +139,7 @@ def _per_joint(*names: str, rows: int | None = None) -> list[tuple[Any, ...]]:
 SETUP = np.dtype(
     [
         *_integers("n", "estimate_velocity", "stop_on_contact"),
-        *_floats("timeout_s", "continuous_window_s", "threshold_scale", "reach_m", "droppable_kg"),
+        *_floats("timeout_s", "continuous_window_s", "reach_m", "droppable_kg"),
         *_floats("halt_timeout_s", "recovery_speed", "recovery_tool_speed"),
         # Geometry. Row 3 j + c is column c of joint j's rotation: turn + sin q ... + cos q ...
         *_integers("slides", "wraps", shape=(MAX_JOINTS,)),
@@ -155,7 +159,7 @@ SETUP = np.dtype(
         *_per_joint("contact_floor", "collision_floor", rows=BANDS),
         *_per_joint("position_min", "position_max", "speed_backward", "speed_forward"),
         *_per_joint("moved", "inertial_torque", "gravity_sigma"),
-        *_per_joint("scale", "frozen_s", "peak_limit", "continuous_limit"),
+        *_per_joint("scale", "threshold_scale", "frozen_s", "peak_limit", "continuous_limit"),
     ]
 )
 
@@ -230,6 +234,12 @@ STATE = np.dtype(
         *_floats("normal", "solved", shape=(PAYLOAD_UNKNOWNS, PAYLOAD_UNKNOWNS + 2)),
         *_floats("fit", "named", shape=(PAYLOAD_UNKNOWNS,)),
         *_floats("fit_sigma", "first_mass", "first_sigma"),
+        # A handover. `old_load` is a mass and its first moment about the tip.
+        *_floats("handover_s"),
+        *_floats("old_load", shape=(PAYLOAD_UNKNOWNS,)),
+        *_floats("old_velocity", shape=(3,)),
+        *_per_joint("old_weight", "old_inertia", "old_found", "old_allowed", "old_baseline"),
+        *_floats("trace", shape=(Trace.width(MAX_JOINTS),)),
     ]
 )
 

@@ -6,11 +6,11 @@ fit them all, and starts again at the first block that disagrees.
 
 import math
 
-from torquewatch.monitor.kernel.dynamics import holding_row
+from torquewatch.monitor.kernel.dynamics import holding_row, tip_motion
 from torquewatch.monitor.kernel.events import close, is_open, latest, report
 from torquewatch.monitor.kernel.jit import compiled
 from torquewatch.monitor.kernel.layout import PAYLOAD_UNKNOWNS, Band, Cause, Record
-from torquewatch.monitor.kernel.maths import add, combine, cross, larger, row, times
+from torquewatch.monitor.kernel.maths import add, larger, times
 
 BLOCK_S = 0.25
 # Longer than a person pushes evenly.
@@ -49,9 +49,7 @@ def add_sample(setup: Record, now: Record) -> None:
 def add_tick(setup: Record, now: Record, dt: float) -> None:
     """Add the torque that a unit load would have needed since the last tick."""
     last = setup.n - 1
-    x, y, z = row(now.link_x, last), row(now.link_y, last), row(now.link_z, last)
-    tip = add(row(now.origin, last), combine(x, y, z, (setup.tip[0], setup.tip[1], setup.tip[2])))
-    velocity = add(row(now.drift, last), cross(row(now.spin, last), tip))
+    tip, velocity = tip_motion(setup, now)
     before = (now.tip_velocity[0], now.tip_velocity[1], now.tip_velocity[2])
     now.tip_velocity[0], now.tip_velocity[1], now.tip_velocity[2] = velocity
     gravity = (setup.gravity[0], setup.gravity[1], setup.gravity[2])

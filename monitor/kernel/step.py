@@ -6,9 +6,11 @@ from collections.abc import Callable
 from torquewatch.monitor.kernel import payload
 from torquewatch.monitor.kernel.actuators import check_dead_drive, check_weak_drive
 from torquewatch.monitor.kernel.contact import baseline_rate, detect_contact
+from torquewatch.monitor.kernel.display import update_trace
 from torquewatch.monitor.kernel.drive import predict_torque, restart_drives
 from torquewatch.monitor.kernel.dynamics import momentum_terms, place_links
 from torquewatch.monitor.kernel.events import close, report
+from torquewatch.monitor.kernel.handover import allow_old_load, begin_handover
 from torquewatch.monitor.kernel.inputs import RESTART, SKIP, accept
 from torquewatch.monitor.kernel.jit import compiled, entry_point, source_digest
 from torquewatch.monitor.kernel.layout import (
@@ -38,7 +40,9 @@ TICK_S = 0.0195
 CLEARING_S = 0.1
 FIRST_SELF_CLEARING = int(Cause.PEAK_TORQUE)
 # These latch a stop and are over at once, so they never stand in the way of a reset.
-MOMENTARY = 1 << Cause.DRIVES_LIMP | 1 << Cause.RESTART | 1 << Cause.TEST_STOP
+MOMENTARY = sum(
+    1 << cause for cause in (Cause.DRIVES_LIMP, Cause.RESTART, Cause.TEST_STOP, Cause.MANUAL_STOP)
+)
 HAZARD, RESET, SETTLED = int(Trigger.HAZARD), int(Trigger.RESET), int(Trigger.SETTLED)
 # One sample can close, open and close again an event of each cause.
 EVENT_ROOM = EVENT_CAPACITY - 3 * CAUSES
@@ -72,6 +76,14 @@ def _obey(setup: Record, now: Record, command: int) -> None:
         payload.clear_window(now)
         forget_residuals(setup, now)
         now.unbroken = now.settled = 0
+    elif command == Command.PAYLOAD_DECLARED.value:
+        close(now, Cause.PAYLOAD.value)
+        payload.clear_window(now)
+        # Otherwise the new mass would seem to have gained its momentum in one step.
+        momentum_terms(setup, now)
+        for j in range(setup.n):
+            now.last_momentum[j] = now.momentum[j]
+        begin_handover(setup, now)
     _advance_state(setup, now, RESET if command == Command.RESET.value else 0)
 
 
@@ -82,6 +94,8 @@ def _watch(setup: Record, now: Record) -> None:
     if ticks or not now.settled:
         update_gravity_sigma(setup, now)
     predict_torque(setup, now)
+    if now.handover_s > 0:
+        allow_old_load(setup, now)
     observe(setup, now, baseline_rate(now))
     update_features(setup, now)
     update_thresholds(setup, now)
@@ -129,12 +143,14 @@ def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
                 momentum_terms(setup, now)
                 if verdict == RESTART:
                     restart_drives(setup, now)
+                    now.handover_s = 0.0
                 else:
                     _watch(setup, now)
                 check_limits(setup, now)
                 follow_stop(setup, now)
                 _clear_causes(now)
             _advance_state(setup, now, SETTLED if now.settled and verdict != SKIP else 0)
+            update_trace(setup, now)
             if len(trace):
                 for k in range(trace.shape[1]):
                     trace[index, k] = state_memory[k]

@@ -31,6 +31,8 @@ GRAVITY_SIGMAS = 3.0
 STRAYING_S = 0.1
 FREE_OFFSET = 0.008
 STRAYED_OFFSET = 0.02
+# A load that changes hands is no point mass, and shakes the arm.
+HANDOVER_SHARE = 0.1
 
 
 @compiled
@@ -122,8 +124,10 @@ def _widening(setup: Record, now: Record, j: int, strayed: float) -> float:
     if not setup.moved[j]:
         share += UNKNOWN_STICTION * strayed
     harder = now.features[Feature.INERTIA.value, j] - setup.inertial_torque[j]
+    handed = abs(now.old_weight[j]) + abs(now.old_inertia[j]) if now.handover_s > 0 else 0.0
     return float(
         share * setup.scale[j]
+        + HANDOVER_SHARE * handed
         + UNKNOWN_INERTIA * larger(harder - FREE_INERTIA * setup.scale[j], 0.0)
         + GRAVITY_SIGMAS * larger(now.gravity_sigma[j] - setup.gravity_sigma[j], 0.0)
     )
@@ -131,9 +135,9 @@ def _widening(setup: Record, now: Record, j: int, strayed: float) -> float:
 
 @compiled
 def update_thresholds(setup: Record, now: Record) -> None:
-    fade, scale = 1.0 - gain(PEAK_FADE_RATE, now.dt), setup.threshold_scale
-    strayed = _strayed(setup, now)
+    fade, strayed = 1.0 - gain(PEAK_FADE_RATE, now.dt), _strayed(setup, now)
     for j in range(setup.n):
+        scale = setup.threshold_scale[j]
         now.widening[j] = larger(_widening(setup, now, j, strayed), fade * now.widening[j])
         for band in range(BANDS):
             error = now.widening[j]

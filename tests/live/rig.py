@@ -99,7 +99,7 @@ class Cell:
     def start(self, *flags, stops=None, prefix=(), code=None):
         stops = [self.device.stop, self.permits.url] if stops is None else stops
         words = ["run", *self.arm_flags, "--source", self.device.source, "--state-dir", self.state]
-        words += [*flags, *(word for url in stops for word in ("--stop", url))]
+        words += ["--port", 0, *flags, *(word for url in stops for word in ("--stop", url))]
         program = ["-c", code] if code else ["-m", "torquewatch"]
         with self.output.open("a") as output:
             self.process = subprocess.Popen(

@@ -10,6 +10,7 @@ DESCRIPTION = (
 LOG_FORMAT = "MCAP, a CAN log, or CSV with t,q1..qn,dq1..dqn,tau1..taun in SI"
 SOURCES = "udp://HOST:PORT, can://socketcan/can0, rtde://HOST, ros2:///TOPIC or file://PATH"
 OUTPUTS = "udp://, can://, gpio://, modbus://, ur-dashboard:// or can-stop://; may be repeated"
+PORT = "of the dashboard and the HTTP service (default: 7410; 0 takes a free one)"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -30,8 +31,9 @@ def parser() -> argparse.ArgumentParser:
         return added
 
     demo = command("demo", "Watch a simulated arm being touched, hit, loaded and unplugged.")
-    demo.add_argument("--seconds", type=_positive, help="watch this long (default: one round)")
-    demo.add_argument("--port", type=_port, help="reserved for the HTTP service; has no effect")
+    demo.add_argument("--seconds", type=_positive, help="default: at a terminal, until Ctrl-C")
+    demo.add_argument("--port", type=_port, help=PORT)
+    demo.add_argument("--config", metavar="FILE", help="settings to try, such as webhooks")
 
     calibrate = command("calibrate", "Learn an arm's dynamics and thresholds from its own motion.")
     calibrate.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
@@ -65,7 +67,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--shadow", action="store_true", help="detect and record, but send nothing")
     run.add_argument("--record", metavar="FILE", help="save the run as a new .mcap file")
     run.add_argument("--state-dir", metavar="DIR", help="default: ~/.local/state/torquewatch")
-    run.add_argument("--port", type=_port, help="reserved for the HTTP service; has no effect")
+    run.add_argument("--port", type=_port, help=PORT)
 
     status = control("status", "Say how a running watcher stands.")
     status.add_argument("--json", action="store_true", help="print one JSON object")

@@ -4,6 +4,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from torquewatch.config.serving import check_serving
 from torquewatch.config.settings import Settings, load_settings
 from torquewatch.errors import InputError
 
@@ -20,6 +23,14 @@ def required(value: str | None, flag: str, key: str) -> str:
     if not value:
         raise InputError(flag, "it is missing", f"Give it, or {key} in a --config file")
     return value
+
+
+def serving(args: Namespace, settings: Settings) -> Settings:
+    """Take in --port, and refuse now what the service could only complain of later."""
+    check_serving(settings.service, settings.webhooks)
+    if args.port is None:
+        return settings
+    return replace(settings, service=replace(settings.service, port=args.port))
 
 
 def state_dir(args: Namespace, settings: Settings | None) -> Path:

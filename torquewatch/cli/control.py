@@ -3,6 +3,7 @@
 import socket
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ from torquewatch.terminal import show
 REFUSED = 1
 ANSWER_S = 6.0
 # The service may be starting, or starting again.
-PATIENCE_S = 3.0
+PATIENCE_S = 5.0
 HALT_PATIENCE_S = 12.0
 
 
@@ -26,13 +27,17 @@ def main(args: Namespace) -> int:
     return commands[args.command](args, folder)
 
 
-def ask(folder: Path, notice: Notice | None = None) -> Answer:
+def ask(
+    folder: Path,
+    notice: Notice | None = None,
+    until: Callable[[Answer], object] = lambda answer: answer.status,
+) -> Answer:
     """Once a notice has gone out it is never sent again, since it may have been obeyed."""
     deadline = time.monotonic() + PATIENCE_S
     while True:
         try:
             answer = _exchange(folder, None)
-            if answer.status or time.monotonic() > deadline:
+            if until(answer) or time.monotonic() > deadline:
                 break
         except (OSError, msgspec.DecodeError) as error:
             if time.monotonic() > deadline or not folder.is_dir():
@@ -67,13 +72,14 @@ def _tell_outcome(answer: Answer, success: str) -> int:
 
 
 def _status(args: Namespace, folder: Path) -> int:
-    status = ask(folder).status
+    answer = ask(folder)
+    status = answer.status
     if args.json:
-        print(msgspec.json.encode(status or {"state": "unknown"}).decode())
+        print(msgspec.json.encode(answer.report).decode())
     elif status is None:
         show("unknown: the watcher is silent")
     else:
-        for line in filter(None, (status.summary, status.cause, status.trouble)):
+        for line in filter(None, (status.summary, status.cause, status.trouble, answer.address)):
             show(line)
     return 0 if status and status.state is State.WATCHING else REFUSED
 

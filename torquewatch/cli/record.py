@@ -10,10 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from torquewatch.cli.common import given_settings, named_robot, required
-from torquewatch.config.settings import Settings
+from torquewatch.config.settings import Settings, recorded_settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_new
 from torquewatch.hardware.joints import Joints
@@ -37,7 +35,7 @@ def main(args: Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: ending.set())
     with closing(open_source(url, joints, settings)) as source, ThreadPoolExecutor(1) as pool:
-        setup = {"settings": msgspec.json.encode(settings).decode()}
+        setup = {"settings": recorded_settings(settings)}
         # In a thread, so that a slow disk does not make the source overflow.
         writing = pool.submit(_write, McapWriter(args.out, joints.names, setup), inputs)
         writing.add_done_callback(lambda _: ending.set())

@@ -1,15 +1,17 @@
 """`torquewatch run`. This process is the watcher."""
 
+import signal
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
 
-from torquewatch.cli.common import given_settings, named_robot, required, state_dir
+from torquewatch.cli.common import given_settings, named_robot, required, serving, state_dir
 from torquewatch.cli.compiling import compile_notice
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_new
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
+from torquewatch.loading import make_monitor
 from torquewatch.terminal import show, tell
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan
@@ -25,14 +27,18 @@ def main(args: Namespace) -> int:
     with ExitStack() as stack:
         latch = stack.enter_context(Latch(plan.state_dir))
         with compile_notice():
-            session = Session(plan, latch, stack)
+            monitor = make_monitor(plan.robot, args.calibration, plan.settings)
+        session = Session(plan, monitor, latch, stack)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda *_: session.watcher.end())
         _introduce(plan, session.warnings)
         session.run(lambda text: tell(f"Warning: {text}"))
     return 0
 
 
 def _plan(args: Namespace) -> Plan:
-    settings = given_settings(args) or Settings()
+    settings = serving(args, given_settings(args) or Settings())
     outputs = parse_outputs(args.stop or settings.stop.urls)
     shadow = args.shadow or settings.stop.shadow
     if not outputs and not shadow:
@@ -45,7 +51,6 @@ def _plan(args: Namespace) -> Plan:
         check_new(args.record)
     return Plan(
         robot=named_robot(args, settings),
-        calibration=args.calibration,
         settings=settings,
         source=required(args.source or settings.source.url, "--source", "source.url"),
         outputs=[] if shadow else outputs,

@@ -1,11 +1,13 @@
 """The live loop: a sample in, a permit out, and only then anything else."""
 
+import bisect
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from torquewatch.hardware.outputs.output import StopOutput, Verdict
 from torquewatch.hardware.source import Source
+from torquewatch.link import LATENCY_BOUNDS_S
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import Event, EventKind, Input, Notice, NoticeKind, State, time_of
 from torquewatch.watcher.freshness import Lag
@@ -24,6 +26,7 @@ class Watcher:
 
     Attributes:
         cause: the event that set the latch.
+        latencies: how many samples took each of `LATENCY_BOUNDS_S`, or more, to the last output.
     """
 
     def __init__(
@@ -36,10 +39,11 @@ class Watcher:
     ) -> None:
         self.monitor, self.source, self.outputs = monitor, source, outputs
         self._inputs: list[Input] = []
+        self._traces: list[bytes] = []
         self._events: list[Event] = []
         self.cause: Event | None = None
         self.samples = 0
-        self.peak_nearness = 0.0
+        self.latencies, self.latency_sum_s = [0] * (len(LATENCY_BOUNDS_S) + 1), 0.0
         self._chores, self._clock = chores, clock
         self._verdict = Verdict(tau_ext=monitor.external_view)
         self._lag, self._timeout_s = Lag(), monitor.timeout_s
@@ -97,10 +101,11 @@ class Watcher:
             self.cause = None
         return refusal
 
-    def take_news(self) -> tuple[list[Input], list[Event]]:
-        """Return what the monitor took in and gave out since the last call."""
+    def take_news(self) -> tuple[list[Input], list[Event], list[bytes]]:
+        """Return the inputs, the events and the samples' traces since the last call."""
         self._take_events()
-        news, self._inputs, self._events = (self._inputs, self._events), [], []
+        news = self._inputs, self._events, self._traces
+        self._inputs, self._events, self._traces = [], [], []
         return news
 
     @property
@@ -118,8 +123,11 @@ class Watcher:
         self.monitor.step_packed(sample)
         self._inputs.append(sample)
         self._announce(t, now)
+        taken_s = self._clock() - now
+        self.latencies[bisect.bisect_left(LATENCY_BOUNDS_S, taken_s)] += 1
+        self.latency_sum_s += taken_s
+        self._traces.append(self.monitor.trace_view.tobytes())
         self.samples += 1
-        self.peak_nearness = max(self.peak_nearness, self.monitor.nearness)
         self._sampled_at, self._silent = now, False
 
     def _announce(self, t: float | None, now: float) -> None:

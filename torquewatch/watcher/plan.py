@@ -12,9 +12,9 @@ class Plan:
     """With no `outputs` it is a run in shadow mode."""
 
     robot: str
-    calibration: str | None
     settings: Settings
     source: str
     outputs: list[Address]
     state_dir: Path
-    record: str | None
+    record: str | None = None
+    demo_token: str | None = None

@@ -1,23 +1,22 @@
 """Puts a watcher together, runs it, and takes it apart."""
 
-import secrets
-import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-import msgspec
-
+from torquewatch.config.adjustments import load_adjustments
 from torquewatch.errors import InputError
+from torquewatch.files import wait_for_lock
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, open_output
 from torquewatch.hardware.outputs.output import StopOutput
 from torquewatch.hardware.sources import open_source
-from torquewatch.link import Brief, Request
-from torquewatch.loading import make_monitor
+from torquewatch.link import SERVICE_LOCK, Request
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.defaults import UNCALIBRATED
 from torquewatch.records import Notice, NoticeKind, State
+from torquewatch.watcher.briefing import make_brief
+from torquewatch.watcher.desk import Desk
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.loop import Chore, Watcher
 from torquewatch.watcher.plan import Plan
@@ -34,51 +33,57 @@ NOT_FAIL_SAFE = (
 class Session:
     """All that can be refused as bad input is refused while this is made."""
 
-    def __init__(self, plan: Plan, latch: Latch, stack: ExitStack) -> None:
-        settings = plan.settings
-        monitor = make_monitor(plan.robot, plan.calibration, settings)
-        joints = Joints.of(monitor.model.robot.joints, settings.joints)
+    def __init__(self, plan: Plan, monitor: Monitor, latch: Latch, stack: ExitStack) -> None:
+        settings, robot = plan.settings, monitor.model.robot
+        joints = Joints.of(robot.joints, settings.joints)
         self.warnings = [] if monitor.calibration else [UNCALIBRATED]
+        # The service of a watcher that was killed may still be storing its last changes.
+        with wait_for_lock(plan.state_dir / SERVICE_LOCK):
+            adjustments = load_adjustments(plan.state_dir, robot.model_hash)
         systemd = stack.enter_context(closing(SystemdWatchdog()))
-        supervisor = stack.enter_context(closing(Supervisor(_brief(plan, monitor))))
+        supervisor = stack.enter_context(closing(Supervisor(make_brief(plan, monitor))))
         freeze_collector()
 
         refused = raise_priority(settings.watcher.priority)
         source = stack.enter_context(closing(open_source(plan.source, joints, settings)))
-        outputs: dict[str, StopOutput] = {}
-        for address in plan.outputs:
-            outputs[address.url], warning = open_output(address, joints, settings)
-            stack.callback(outputs[address.url].close)
-            self.warnings += [warning] if warning else []
-        if outputs and not any(address.scheme in FAIL_SAFE for address in plan.outputs):
-            self.warnings.append(NOT_FAIL_SAFE)
-        self.warnings += [refused] if refused else []
-
-        self._uplink = Uplink(lambda: supervisor.socket, realtime=refused is None)
-        chores: list[Chore] = [self._uplink, systemd]
+        outputs = self._open_outputs(plan, joints, stack)
+        self.chores: list[Chore] = []
+        self.watcher, self._latch = Watcher(monitor, source, outputs, self.chores), latch
+        desk = Desk(self.watcher, adjustments)
+        self.warnings += [*desk.warnings, *filter(None, [refused])]
+        self.uplink = Uplink(self.watcher, desk, lambda: supervisor.socket, realtime=not refused)
         if settings.stop.reset_button:
-            chores.insert(0, self._button(settings.stop.reset_button, stack))
-        self._watcher, self._latch = Watcher(monitor, source, outputs, chores), latch
+            self.chores.append(self._button(settings.stop.reset_button, stack))
+        self.chores += [self.uplink, systemd]
+
+        # The first checkpoint comes before any event, so that each can have its black box.
+        self.uplink.gather()
         self._restart_cause = latch.take()
         if self._restart_cause is not None:
-            self._watcher.tell(Notice(NoticeKind.RESTART, self._restart_cause))
+            self.watcher.tell(Notice(NoticeKind.RESTART, self._restart_cause))
 
     def run(self, warn: Callable[[str], None]) -> None:
-        """Watch until a signal asks to end."""
-        watcher = self._watcher
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, lambda *_: watcher.end())
-        watcher.run()
+        """Watch until the watcher is told to end."""
+        self.watcher.run()
         try:
             self._latch.store(self._latch_cause())
         except (InputError, OSError) as error:
             warn(f"{error} The next start will be stopped.")
-        self._uplink.part(watcher)
+        self.uplink.part()
+
+    def _open_outputs(self, plan: Plan, joints: Joints, stack: ExitStack) -> dict[str, StopOutput]:
+        outputs: dict[str, StopOutput] = {}
+        for address in plan.outputs:
+            outputs[address.url], warning = open_output(address, joints, plan.settings)
+            stack.callback(outputs[address.url].close)
+            self.warnings += [warning] if warning else []
+        if outputs and not any(address.scheme in FAIL_SAFE for address in plan.outputs):
+            self.warnings.append(NOT_FAIL_SAFE)
+        return outputs
 
     def _latch_cause(self) -> str | None:
-        cause = self._watcher.cause
-        if self._watcher.monitor.state is not State.STOPPED:
+        cause = self.watcher.cause
+        if self.watcher.monitor.state is not State.STOPPED:
             return None
         if cause is None or cause.cause == NoticeKind.RESTART:
             return self._restart_cause or ""
@@ -89,26 +94,12 @@ class Session:
 
         button = stack.enter_context(closing(GpioButton(url)))
 
-        def look(watcher: Watcher) -> None:
+        def look(_: Watcher) -> None:
             try:
                 pressed = button.was_pressed(time.monotonic())
             except OSError:
                 return  # A button that is gone resets nothing, which is safe.
             if pressed:
-                self._uplink.obey(watcher, Request("", Notice(NoticeKind.RESET), "the button"))
+                self.uplink.obey(Request("", Notice(NoticeKind.RESET), "the button"))
 
         return look
-
-
-def _brief(plan: Plan, monitor: Monitor) -> Brief:
-    setup = {"settings": msgspec.json.encode(plan.settings).decode()}
-    if monitor.calibration:
-        setup["calibration"] = msgspec.json.encode(monitor.calibration).decode()
-    return Brief(
-        run=secrets.token_hex(8),
-        state_dir=str(plan.state_dir),
-        joints=monitor.model.robot.joints,
-        shadow=not plan.outputs,
-        record=plan.record,
-        setup=setup,
-    )

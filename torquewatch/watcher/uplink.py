@@ -9,114 +9,151 @@ from collections.abc import Callable
 
 import msgspec
 
-from torquewatch.link import Ack, Action, Entry, Inputs, News, Request, Status
-from torquewatch.records import Event, State
+from torquewatch.link import CHECKPOINT_S, Ack, Entry, News, Prank, Request, Stretch
+from torquewatch.records import Event, Input
+from torquewatch.watcher.desk import Desk
 from torquewatch.watcher.loop import Watcher
+from torquewatch.watcher.reporter import Reporter
 
 STATUS_S = 0.05
 PARTING_S = 3.0
 # Each round sends and reads at most this many packets, of at most this many items.
-PACKETS_A_ROUND = 4
-ITEMS_A_PACKET = 100
-# What is kept for a service that is away: about a minute of samples, and the newest entries.
-KEPT_PACKETS = 6000
-KEPT_ENTRIES = 10_000
-MAX_REQUEST_BYTES = 8192
+PACKETS_A_ROUND = 12
+INPUTS_A_PACKET = 100
+ENTRIES_A_PACKET = 25
+# What is kept for a service that is away: this much more of the samples, and the newest entries.
+KEPT_S = 20.0
+KEPT_ENTRIES = 50_000
+# How long a stretch that was sent may lie unread in a service that then dies.
+UNREAD_S = 4.0
+MAX_REQUEST_BYTES = 1 << 15
 
 
 class Uplink:
-    """A chore."""
+    """A chore.
+
+    Attributes:
+        listener: hears of each entry, and of the demo's buttons. It must not block.
+    """
 
     def __init__(
-        self, current_socket: Callable[[], socket.socket | None], *, realtime: bool
+        self,
+        watcher: Watcher,
+        desk: Desk,
+        current_socket: Callable[[], socket.socket | None],
+        *,
+        realtime: bool,
     ) -> None:
-        self._current_socket, self._realtime = current_socket, realtime
+        self.listener: Callable[[Entry | Prank], None] = lambda _: None
+        self._watcher, self._desk, self._current_socket = watcher, desk, current_socket
+        self._reporter = Reporter(watcher, desk, realtime=realtime)
         self._parting = False
         self._socket: socket.socket | None = None
         self._encode = msgspec.msgpack.Encoder().encode
-        self._decode = msgspec.msgpack.Decoder(Request | Ack).decode
-        self._packets: deque[bytes] = deque(maxlen=KEPT_PACKETS)
+        self._decode = msgspec.msgpack.Decoder(Request | Ack | Prank).decode
+        self._packets: deque[tuple[float, bytes]] = deque()
+        self._recent: deque[tuple[float, bytes]] = deque()
+        box = watcher.monitor.settings.black_box
+        self._recent_s = box.before_s + box.after_s + UNREAD_S
         self._unsent: deque[Entry] = deque(maxlen=KEPT_ENTRIES)
         self._unacknowledged: deque[Entry] = deque(maxlen=KEPT_ENTRIES)
-        self._inputs, self._serials, self._status_at = 0, itertools.count(1), 0.0
+        self._indices, self._serials = itertools.count(), itertools.count(1)
+        self._status_at = self._checkpoint_at = 0.0
 
-    def __call__(self, watcher: Watcher) -> None:
+    def __call__(self, _: Watcher) -> None:
         if (link := self._current_socket()) is not self._socket:
-            self._socket = link
-            self._unsent = deque([*self._unacknowledged, *self._unsent], KEPT_ENTRIES)
-            self._unacknowledged.clear()
+            self._start_over(link)
+        if expiry := self._desk.due():
+            self.obey(expiry)
         if link and not self._parting:
             with contextlib.suppress(OSError):
-                self._listen(link, watcher)
-        self._gather(watcher)
+                self._listen(link)
+        self.gather()
         if link:
             with contextlib.suppress(OSError):
-                self._send(link, watcher)
+                self._send(link)
 
-    def part(self, watcher: Watcher) -> None:
+    def part(self) -> None:
         """Send what is left, after the loop has ended. Requests are no longer obeyed."""
         self._parting, deadline = True, time.monotonic() + PARTING_S
         while (self._packets or self._unsent) and time.monotonic() < deadline:
             time.sleep(0.002)
-            self(watcher)
+            self(self._watcher)
 
-    def obey(self, watcher: Watcher, request: Request) -> None:
-        self._gather(watcher)
-        expired = time.monotonic() > request.expires_at
-        refusal = "It reached the watcher too late." if expired else watcher.tell(request.notice)
-        self._gather(watcher)
-        self._unsent.append(
-            Entry(next(self._serials), time.time(), action=Action(request, refusal))
-        )
+    def obey(self, request: Request) -> None:
+        self.gather()
+        action = self._desk.obey(request)
+        self.gather()
+        self._enter(Entry(next(self._serials), time.time(), action=action))
 
-    def _listen(self, link: socket.socket, watcher: Watcher) -> None:
+    def gather(self) -> None:
+        watcher, now = self._watcher, time.monotonic()
+        inputs, events, traces = watcher.take_news()
+        opened = self._reporter.count(events)
+        for event in events:
+            self._enter(Entry(next(self._serials), time.time(), event=event))
+        while len(inputs) > INPUTS_A_PACKET:
+            part, inputs = inputs[:INPUTS_A_PACKET], inputs[INPUTS_A_PACKET:]
+            samples = sum(isinstance(item, bytes) for item in part)
+            self._keep(self._stretch(now, part, traces[:samples]))
+            traces = traces[samples:]
+        if inputs or events or now >= self._checkpoint_at:
+            self._keep(self._finished(self._stretch(now, inputs, traces), events, opened))
+
+    def _stretch(self, now: float, inputs: list[Input], traces: list[bytes]) -> Stretch:
+        return Stretch(next(self._indices), now, inputs, b"".join(traces))
+
+    def _finished(self, stretch: Stretch, events: list[Event], opened: list[Event]) -> Stretch:
+        stretch.events, cause = events[:INPUTS_A_PACKET], self._watcher.cause
+        if cause and any(event.number == cause.number for event in opened):
+            stretch.stop = cause.number
+        if stretch.ended_at >= self._checkpoint_at:
+            self._checkpoint_at = stretch.ended_at + CHECKPOINT_S
+            stretch.checkpoint = self._watcher.monitor.checkpoint()
+        return stretch
+
+    def _keep(self, stretch: Stretch) -> None:
+        self._packets.append((stretch.ended_at, self._encode(stretch)))
+        while self._packets[0][0] < stretch.ended_at - self._recent_s - KEPT_S:
+            self._packets.popleft()
+
+    def _enter(self, entry: Entry) -> None:
+        self._unsent.append(entry)
+        self.listener(entry)
+
+    def _start_over(self, link: socket.socket | None) -> None:
+        """A new service gets all that the last one may not have stored."""
+        self._socket, self._status_at = link, 0.0
+        self._unsent.extendleft(reversed(self._unacknowledged))
+        self._unacknowledged.clear()
+        self._packets.extendleft(reversed(self._recent))
+        self._recent.clear()
+
+    def _listen(self, link: socket.socket) -> None:
         for _ in range(PACKETS_A_ROUND):
             try:
                 message = self._decode(link.recv(MAX_REQUEST_BYTES))
             except msgspec.DecodeError:
                 return
-            if isinstance(message, Request):
-                self.obey(watcher, message)
+            if isinstance(message, Ack):
+                while self._unacknowledged and self._unacknowledged[0].serial <= message.serial:
+                    self._unacknowledged.popleft()
                 continue
-            while self._unacknowledged and self._unacknowledged[0].serial <= message.serial:
-                self._unacknowledged.popleft()
+            if isinstance(message, Prank):
+                self.listener(message)
+            else:
+                self.obey(message)
+            # One a round, so that a flood of requests cannot hold up the samples.
+            return
 
-    def _gather(self, watcher: Watcher) -> None:
-        inputs, events = watcher.take_news()
-        for start in range(0, len(inputs), ITEMS_A_PACKET):
-            part = inputs[start : start + ITEMS_A_PACKET]
-            self._packets.append(self._encode(Inputs(self._inputs + start, part)))
-        self._inputs += len(inputs)
-        self._unsent.extend(map(self._entry, events))
-
-    def _entry(self, event: Event) -> Entry:
-        return Entry(next(self._serials), time.time(), event=event)
-
-    def _send(self, link: socket.socket, watcher: Watcher) -> None:
+    def _send(self, link: socket.socket) -> None:
         if self._unsent or time.monotonic() >= self._status_at:
-            entries = list(itertools.islice(self._unsent, ITEMS_A_PACKET))
-            link.send(self._encode(News(entries, self._status(watcher), time.monotonic())))
+            entries = list(itertools.islice(self._unsent, ENTRIES_A_PACKET))
+            link.send(self._encode(News(entries, self._reporter.status(), time.monotonic())))
             self._unacknowledged.extend(self._unsent.popleft() for _ in entries)
-            self._status_at, watcher.peak_nearness = time.monotonic() + STATUS_S, 0.0
+            self._status_at = time.monotonic() + STATUS_S
         for _ in range(min(PACKETS_A_ROUND, len(self._packets))):
-            link.send(self._packets[0])
-            self._packets.popleft()
-
-    def _status(self, watcher: Watcher) -> Status:
-        monitor, age_s = watcher.monitor, watcher.data_age_s
-        is_silent = age_s is None or age_s > monitor.timeout_s
-        return Status(
-            state=monitor.state,
-            permit=monitor.permit,
-            shadow=not watcher.outputs,
-            drives_off=monitor.drives_off,
-            failed_to_halt=monitor.failed_to_halt,
-            realtime=self._realtime,
-            cause=watcher.cause.message
-            if watcher.cause and monitor.state is State.STOPPED
-            else None,
-            trouble=watcher.source.trouble() if is_silent else None,
-            nearness=watcher.peak_nearness,
-            samples=watcher.samples,
-            data_age_s=age_s,
-        )
+            link.send(self._packets[0][1])
+            self._recent.append(self._packets.popleft())
+        while self._recent and self._recent[0][0] < self._recent[-1][0] - self._recent_s:
+            self._recent.popleft()

@@ -1,0 +1,94 @@
+"""The service's end of the link."""
+
+import asyncio
+import contextlib
+import secrets
+import socket
+import time
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from torquewatch.link import (
+    MAX_PACKET_BYTES,
+    Ack,
+    Action,
+    Entry,
+    News,
+    Prank,
+    Request,
+    Status,
+    Stretch,
+)
+from torquewatch.records import Notice
+
+# A watcher that says nothing for this long is in an unknown state.
+SILENT_S = 0.5
+ANSWER_S = 2.0
+
+
+class NoAnswerError(Exception):
+    """The watcher is silent."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`unstored` says why an action is not yet on disk, if it is not."""
+
+    action: Action
+    unstored: str | None
+
+
+class Downlink:
+    """`last_status` may be old; `status` never is."""
+
+    def __init__(self, link: socket.socket) -> None:
+        link.setblocking(False)
+        self.last_status: Status | None = None
+        self.has_ended = False
+        self._link, self._status_at = link, 0.0
+        self._waiting: dict[str, asyncio.Future[Outcome]] = {}
+
+    @property
+    def status(self) -> Status | None:
+        return self.last_status if time.monotonic() - self._status_at < SILENT_S else None
+
+    async def messages(self) -> AsyncIterator[News | Stretch]:
+        """Yield all that the watcher sends, until it is gone."""
+        decode, loop = msgspec.msgpack.Decoder(News | Stretch).decode, asyncio.get_running_loop()
+        while True:
+            try:
+                packet = await loop.sock_recv(self._link, MAX_PACKET_BYTES)
+            except ConnectionResetError:
+                continue  # It died with our packets unread. Its own are still there.
+            if not packet:
+                self._status_at, self.has_ended = 0.0, True
+                return
+            message = decode(packet)
+            if isinstance(message, News):
+                self.last_status, self._status_at = message.status, message.sent_at
+            yield message
+
+    async def ask(self, notice: Notice, who: str, revision: int | None = None) -> Outcome:
+        """Return once the watcher has acted, and that is stored."""
+        if self.status is None:
+            raise NoAnswerError("The watcher is silent.")
+        request = Request(secrets.token_hex(8), notice, who, time.monotonic() + ANSWER_S, revision)
+        self._waiting[request.id] = asyncio.get_running_loop().create_future()
+        try:
+            self._link.send(msgspec.msgpack.encode(request))
+            return await asyncio.wait_for(self._waiting[request.id], 2 * ANSWER_S)
+        except OSError as error:
+            raise NoAnswerError("The watcher did not answer. Look at its status.") from error
+        finally:
+            del self._waiting[request.id]
+
+    def answer(self, entries: Iterable[Entry], unstored: str | None) -> None:
+        for action in (entry.action for entry in entries if entry.action):
+            if (waiting := self._waiting.get(action.request.id)) and not waiting.done():
+                waiting.set_result(Outcome(action, unstored))
+
+    def send(self, message: Ack | Prank) -> None:
+        with contextlib.suppress(OSError):
+            self._link.send(msgspec.msgpack.encode(message))

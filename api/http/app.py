@@ -1,0 +1,70 @@
+"""The FastAPI application: its routes, its errors and the dashboard's files."""
+
+import json
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from torquewatch.api.downlink import NoAnswerError
+from torquewatch.api.http import commands, history, status, thresholds
+from torquewatch.api.http.common import problems
+from torquewatch.api.metrics import VERSION
+from torquewatch.api.parts import Parts
+from torquewatch.api.store.database import StoreError
+
+DASHBOARD = Path(__file__).parents[1] / "dashboard"
+DESCRIPTION = (
+    "Collision detection for a robot arm. It is not a certified safety function. Units are SI. "
+    "Writes need the token; so do reads, unless the service listens on loopback alone."
+)
+LISTED_ERRORS = 5
+
+
+def make_app(parts: Parts) -> FastAPI:
+    app = FastAPI(
+        title="torquewatch",
+        version=VERSION,
+        description=DESCRIPTION,
+        # Their pages would load scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=problems(401, 403),
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={
+            RequestValidationError: _invalid,
+            NoAnswerError: _unavailable,
+            StoreError: _unavailable,
+        },
+    )
+    app.state.parts = parts
+    for module in (status, commands, thresholds, history):
+        app.include_router(module.router)
+    if parts.brief.demo_token:
+        app.include_router(commands.demo_router)
+    app.mount("/static", StaticFiles(directory=DASHBOARD))
+    app.add_api_route("/", _page, include_in_schema=False)
+    return app
+
+
+async def _page() -> FileResponse:
+    return FileResponse(DASHBOARD / "index.html")
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """The usual answer repeats the input, which JSON cannot always spell."""
+    found = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()]
+    if isinstance(error.body, bytes):
+        found = ["Send the body as Content-Type: application/json."]
+    return _problem(422, " ".join(found[:LISTED_ERRORS]))
+
+
+async def _unavailable(_: Request, error: Exception) -> Response:
+    return _problem(503, str(error))
+
+
+def _problem(code: int, detail: str) -> Response:
+    return Response(json.dumps({"detail": detail}), code, media_type="application/json")

@@ -1,0 +1,67 @@
+"""Routes that command the watcher."""
+
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException
+
+from torquewatch.api.http import schemas
+from torquewatch.api.http.common import Service, Who, change, command, current, problems, writing
+from torquewatch.api.http.status import payload_view, status_view
+from torquewatch.link import Prank
+from torquewatch.records import Notice, NoticeKind, Payload
+
+router = APIRouter(prefix="/v1", tags=["commands"])
+demo_router = APIRouter(prefix="/v1/demo", tags=["demo"])
+
+
+@router.post("/reset", **writing(409))
+async def reset(parts: Service, who: Who) -> schemas.Status:
+    """Clear the latch. This is refused while a cause of the stop lasts."""
+    await command(parts, Notice(NoticeKind.RESET), who)
+    return status_view(parts)
+
+
+@router.post("/stop", **writing(409))
+async def stop(parts: Service, who: Who) -> schemas.Status:
+    """Withdraw the permit and set the latch. This is no emergency stop."""
+    await command(parts, Notice(NoticeKind.MANUAL_STOP), who)
+    return status_view(parts)
+
+
+@router.post("/recover", **writing(409))
+async def recover(parts: Service, who: Who, body: schemas.Recovery) -> schemas.Status:
+    """Let a stopped arm move slowly for a while, although the cause of its stop lasts."""
+    await command(parts, Notice(NoticeKind.RECOVER, seconds=body.seconds), who)
+    return status_view(parts)
+
+
+@router.get("/payload", responses=problems(503))
+async def get_payload(parts: Service) -> schemas.PayloadChange:
+    """What the model carries."""
+    return payload_view(current(parts))
+
+
+@router.put("/payload", **writing(409, 507))
+async def put_payload(
+    parts: Service, who: Who, body: schemas.PayloadChange
+) -> schemas.PayloadChange:
+    """Declare the payload. Just before a pick or a place, give handover_s too."""
+    x, y, z = body.centre_m
+    payload = Payload(body.mass_kg, (x, y, z))
+    if refusal := parts.brief.arm.ceilings.refuse_payload(payload):
+        raise HTTPException(422, refusal)
+    await change(parts, Notice(NoticeKind.PAYLOAD, seconds=body.handover_s, payload=payload), who)
+    return payload_view(current(parts))
+
+
+@router.post("/payload/adopt", **writing(409, 507))
+async def adopt_payload(parts: Service, who: Who) -> schemas.PayloadChange:
+    """Take in the load that an open payload_change has named. The latch stays as it is."""
+    await change(parts, Notice(NoticeKind.ADOPT_PAYLOAD), who)
+    return payload_view(current(parts))
+
+
+@demo_router.post("/{name}", status_code=204, **writing(404))
+async def play_prank(parts: Service, name: Literal["push", "payload", "cable"]) -> None:
+    """Push the simulated arm, add or remove a payload, or cut or mend the cable."""
+    parts.downlink.send(Prank(name))

@@ -1,0 +1,77 @@
+"""What several routes share."""
+
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Depends, Header, HTTPException, Request
+from fastapi.security import HTTPBearer
+
+from torquewatch.api.downlink import NoAnswerError, Outcome
+from torquewatch.api.http.schemas import Problem
+from torquewatch.api.parts import Parts
+from torquewatch.link import OUTDATED, Status
+from torquewatch.records import Notice
+
+MAX_NAME = 64
+MEANINGS = {
+    400: "The body cannot be read.",
+    401: "The token is missing or wrong.",
+    403: "The request came from another web page.",
+    404: "There is no such thing, or no longer.",
+    409: "The watcher has refused, and says why.",
+    412: "The thresholds have changed since that ETag.",
+    413: "The body is too large.",
+    422: "A value is invalid, or beyond its ceiling.",
+    429: "Too many are doing this at once.",
+    503: "The watcher is silent, or the store cannot be used.",
+    507: "The change is in force, but is not stored and may not survive a restart.",
+}
+# It only describes the token. The guard checks it.
+BEARER = HTTPBearer(auto_error=False, scheme_name="token")
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem, "description": MEANINGS[status]} for status in statuses}
+
+
+def writing(*statuses: int) -> dict[str, Any]:
+    """Return the options of a route that needs the token."""
+    return {"responses": problems(400, 413, 422, 503, *statuses), "dependencies": [Depends(BEARER)]}
+
+
+async def _parts(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
+async def _who(
+    request: Request,
+    operator: Annotated[
+        str, Header(description="A name for the audit trail, percent-encoded. It is not checked.")
+    ] = "",
+) -> str:
+    name = "".join(filter(str.isprintable, unquote(operator)))[:MAX_NAME].strip()
+    return f"{name or 'the token'} from {request.client.host if request.client else 'nowhere'}"
+
+
+Service = Annotated[Parts, Depends(_parts)]
+Who = Annotated[str, Depends(_who)]
+
+
+def current(parts: Parts) -> Status:
+    if (status := parts.downlink.status) is None:
+        raise NoAnswerError("The watcher is silent.")
+    return status
+
+
+async def command(parts: Parts, notice: Notice, who: str, revision: int | None = None) -> Outcome:
+    outcome = await parts.downlink.ask(notice, who, revision)
+    if refusal := outcome.action.refusal:
+        raise HTTPException(412 if refusal == OUTDATED else 409, refusal)
+    return outcome
+
+
+async def change(parts: Parts, notice: Notice, who: str, revision: int | None = None) -> None:
+    """A command whose success promises that it survives a restart."""
+    if unstored := (await command(parts, notice, who, revision)).unstored:
+        raise HTTPException(507, f"{MEANINGS[507]} {unstored}")

@@ -1,0 +1,124 @@
+"""Routes for events, their recordings, and the audit trail."""
+
+import asyncio
+import math
+import pathlib
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi.responses import FileResponse
+
+from torquewatch.api.http import schemas
+from torquewatch.api.http.common import Service, Who, problems, writing
+from torquewatch.api.parts import Parts
+from torquewatch.api.store import events
+from torquewatch.api.store.events import LAST_ID, StoredEvent
+from torquewatch.errors import InputError
+from torquewatch.hardware.logs.mcap_reader import McapLog
+from torquewatch.records import EventKind
+
+PLOT_POINTS = 1000
+MCAP = "application/octet-stream"
+EventId = Annotated[int, Path(ge=1, le=LAST_ID)]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+Before = Annotated[int | None, Query(ge=1, le=LAST_ID, description="Only ids below this one.")]
+After = Annotated[int | None, Query(ge=0, le=LAST_ID, description="Only ids above, oldest first.")]
+
+router = APIRouter(prefix="/v1", tags=["history"], responses=problems(422, 503))
+# Each plot holds a whole recording in memory.
+_plotting = asyncio.Lock()
+
+
+def _found(stored: StoredEvent | None) -> StoredEvent:
+    if stored is None:
+        raise HTTPException(404, "There is no such event.")
+    return stored
+
+
+async def _recording(parts: Parts, event_id: int) -> tuple[StoredEvent, pathlib.Path]:
+    stored = _found(await parts.database.run(events.find, event_id))
+    if not stored.recording or not (parts.recordings / stored.recording).is_file():
+        raise HTTPException(404, "It has no recording yet, or that has made way for newer ones.")
+    return stored, parts.recordings / stored.recording
+
+
+def _plot(path: pathlib.Path, start_s: float) -> bytes:
+    with McapLog(path) as log:
+        t, trace = log.trace()
+    size, points = math.ceil(len(t) / PLOT_POINTS) or 1, []
+    latest_s = -math.inf
+    for first in range(0, len(t), size):
+        rows = slice(first, first + size)
+        # A plot needs a time that rises, whatever the samples' own did.
+        if latest_s < (at_s := float(t[rows][-1]) - start_s):
+            latest_s, nearness = at_s, float(trace.nearness[rows].max())
+            points.append({"t": round(at_s, 5), "nearness": nearness, **trace.worst(rows)})
+    return msgspec.json.encode({"points": points})
+
+
+@router.get("/events")
+async def list_events(
+    parts: Service,
+    limit: PageSize = 50,
+    before: Before = None,
+    after: After = None,
+    kind: EventKind | None = None,
+) -> schemas.EventPage:
+    """A page of events, newest first."""
+    found = await parts.database.run(events.page, limit + 1, before, after, kind)
+    return schemas.EventPage(
+        events=list(map(schemas.EventView.of, found[:limit])),
+        next=found[limit - 1].id if len(found) > limit else None,
+    )
+
+
+@router.get("/events/{event_id}", responses=problems(404))
+async def get_event(parts: Service, event_id: EventId) -> schemas.EventView:
+    """One event."""
+    return schemas.EventView.of(_found(await parts.database.run(events.find, event_id)))
+
+
+@router.put("/events/{event_id}/verdict", **writing(404))
+async def judge_event(
+    parts: Service, who: Who, event_id: EventId, body: schemas.Judgement
+) -> schemas.EventView:
+    """Mark an event real or false. This changes nothing in detection."""
+    stored = await parts.database.run(events.judge, event_id, body.verdict, body.note, who)
+    parts.keeper.changes += 1
+    return schemas.EventView.of(_found(stored))
+
+
+@router.get(
+    "/events/{event_id}/recording",
+    response_class=Response,
+    responses={200: {"content": {MCAP: {}}}, **problems(404)},
+)
+async def get_recording(parts: Service, event_id: EventId) -> Response:
+    """The seconds around the event as MCAP, which `torquewatch replay` decides alike."""
+    _, path = await _recording(parts, event_id)
+    return FileResponse(path, media_type=MCAP, filename=path.name)
+
+
+@router.get("/events/{event_id}/plot", response_model=schemas.Plot, responses=problems(404))
+async def get_plot(parts: Service, event_id: EventId) -> Response:
+    """What the watcher made of those seconds, thinned with no peak lost."""
+    async with _plotting:
+        stored, path = await _recording(parts, event_id)
+        try:
+            plot = await asyncio.to_thread(_plot, path, stored.event.start_s)
+        except (InputError, msgspec.DecodeError, ValueError) as error:
+            raise HTTPException(404, f"Its recording cannot be read: {error}") from error
+    return Response(plot, media_type="application/json")
+
+
+@router.get("/audit")
+async def list_actions(
+    parts: Service, limit: PageSize = 50, before: Before = None
+) -> schemas.AuditPage:
+    """Each command and change, newest first, with who asked and what it was before and after."""
+    rows = await parts.database.run(events.actions, limit + 1, before)
+    return schemas.AuditPage(
+        actions=[schemas.ActionView(time=schemas.moment(r["wall_s"]), **r) for r in rows[:limit]],
+        next=rows[limit - 1]["id"] if len(rows) > limit else None,
+    )

@@ -1,0 +1,245 @@
+"""What the routes take and give. Torques are in N m, or in N for a sliding joint."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from torquewatch.api.preview import Fate
+from torquewatch.api.store.events import StoredEvent
+from torquewatch.config.adjustments import MAX_HANDOVER_S, MIN_SCALE
+from torquewatch.records import EventKind, JointThresholds, ThresholdSet
+
+Verdict = Literal["real", "false"]
+Limit = Annotated[float, Field(gt=0)]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Body(View):
+    """A misspelt key or a number in quotes is refused, never guessed at."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Problem(View):
+    detail: str
+    """The cause, and the remedy where there is one."""
+
+
+class JointSetting(Body):
+    scale: Annotated[float, Field(ge=MIN_SCALE, le=10)]
+    """Multiplies the joint's learned thresholds. Below 1 the margins are not validated."""
+    peak_nm: Limit | None
+    """The limit on the measured torque. Null is no limit."""
+    continuous_nm: Limit | None
+    """The limit on its RMS."""
+
+
+class Thresholds(Body):
+    """The whole set: every joint, by name. /v1/robot has the ceilings."""
+
+    joints: dict[str, JointSetting]
+
+    @classmethod
+    def of(cls, thresholds: ThresholdSet) -> Self:
+        return cls(joints={name: JointSetting(**asdict(one)) for name, one in thresholds.items()})
+
+    def as_set(self) -> ThresholdSet:
+        return {name: JointThresholds(**dict(one)) for name, one in self.joints.items()}
+
+
+class PayloadChange(Body):
+    mass_kg: float
+    """All that the tool holds, beyond the declared tool."""
+    centre_m: Annotated[list[float], Field(min_length=3, max_length=3)] = [0.0, 0.0, 0.0]
+    """In the tip link's frame."""
+    handover_s: Annotated[float, Field(ge=0, le=MAX_HANDOVER_S)] = 0.0
+    """For this long the previous payload is accepted too. When read, what is left of it."""
+
+
+class ProfileChoice(Body):
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    seconds: Annotated[float, Field(gt=0, le=86400)] | None = None
+    """By default, and at most, the profile's max_s."""
+
+
+class Recovery(Body):
+    seconds: Annotated[float, Field(ge=0, le=120)] = 10.0
+    """At most recovery.max_s. With 0, a running recovery ends."""
+
+
+class Judgement(Body):
+    verdict: Verdict | None
+    note: Annotated[str, Field(max_length=2000)] = ""
+
+
+class JointStatus(View):
+    """At the joint's nearest sample in the last 0.25 s."""
+
+    joint: str
+    nearness: float
+    residual_nm: float
+    threshold_nm: float
+    predicted_nm: float
+    measured_nm: float
+
+
+class ActiveProfile(View):
+    name: str
+    left_s: float
+
+
+class Status(View):
+    """While the state is unknown, all that the watcher would have told is null or empty."""
+
+    robot: str
+    state: Literal["starting", "watching", "stopped", "unknown"]
+    shadow: bool
+    """True if nothing stops the arm."""
+    checksum: str
+    """Changes with the model, the calibration, the settings, the thresholds or the profile."""
+    store_problem: str | None
+    """Why events cannot be stored, if they cannot."""
+    cause: str | None = None
+    """Why it is stopped."""
+    trouble: str | None = None
+    """Why no samples come."""
+    permit: bool | None = None
+    """True while watching, and while stopped during a recovery."""
+    drives_off: bool | None = None
+    failed_to_halt: bool | None = None
+    realtime: bool | None = None
+    nearness: float | None = None
+    """To a stop, from 0 to 1: the peak of the last 0.25 s."""
+    residuals: list[JointStatus] = []
+    """Empty without fresh data."""
+    payload: PayloadChange | None = None
+    profile: ActiveProfile | None = None
+    data_age_s: float | None = None
+    sample_rate_hz: float | None = None
+    samples: int | None = None
+
+
+class JointFacts(View):
+    name: str
+    unit: str
+    usual_threshold_nm: float | None
+    """The median threshold for a sudden push at a scale of 1. Null without a calibration."""
+    ceiling: JointSetting
+
+
+class ProfileFacts(View):
+    scale: float | None
+    joints: dict[str, float]
+    max_s: float
+
+
+class Robot(View):
+    """What does not change while the watcher runs."""
+
+    name: str
+    joints: list[JointFacts]
+    max_payload_kg: float
+    max_recovery_s: float
+    profiles: dict[str, ProfileFacts]
+    demo: bool
+
+
+class Point(View):
+    """A short stretch. Each list has a value per joint, from that joint's nearest sample."""
+
+    t: float
+    nearness: float
+    share: list[float]
+    """How near each joint is to its threshold, from 0 to 1."""
+    residual: list[float]
+    threshold: list[float]
+    predicted: list[float]
+    measured: list[float]
+
+
+class Plot(View):
+    points: list[Point]
+    """Their time is in seconds from the event's start."""
+
+
+class Snapshot(View):
+    status: Status
+    t: float
+    """The time now, on the clock of the points."""
+    points: list[Point]
+    changes: int
+    """Differs once there is something new in the events, the audit trail or the thresholds."""
+
+
+class EventView(View):
+    id: int
+    time: datetime
+    """On the gateway's clock. start_s and end_s are on the samples' own."""
+    number: int
+    """Counts from 1 in each run of the watcher."""
+    kind: EventKind
+    cause: str
+    start_s: float
+    end_s: float | None
+    joint: str | None
+    link: str | None
+    predicted_nm: float | None
+    measured_nm: float | None
+    threshold_nm: float | None
+    mass_kg: float | None
+    message: str
+    halt_s: float | None
+    has_recording: bool
+    verdict: Verdict | None
+    note: str
+
+    @classmethod
+    def of(cls, stored: StoredEvent) -> Self:
+        made = {"time": moment(stored.wall_s), "has_recording": stored.recording is not None}
+        return cls.model_validate({**vars(stored.event), **vars(stored), **made})
+
+
+class EventPage(View):
+    events: list[EventView]
+    next: int | None
+    """For the next page, give this as `before`, or `after` if that was given. Null at the end."""
+
+
+class ActionView(View):
+    id: int
+    time: datetime
+    who: str
+    kind: str
+    seconds: float | None
+    before: dict[str, Any]
+    after: dict[str, Any]
+    refusal: str | None
+
+
+class AuditPage(View):
+    actions: list[ActionView]
+    next: int | None
+    """For the next page, give this as `before`. Null at the end."""
+
+
+class ForecastView(View):
+    event: EventView
+    fate: Fate
+    """Whether the stop stays or vanishes, or a touch appears as a new one."""
+    delay_s: float | None
+    """How much later a stop that stays would come. Negative is earlier."""
+    reason: str | None
+    """Why the fate is unknown."""
+
+
+class Preview(View):
+    forecasts: list[ForecastView]
+
+
+def moment(wall_s: float) -> datetime:
+    return datetime.fromtimestamp(round(wall_s, 3), UTC)

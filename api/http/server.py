@@ -1,0 +1,118 @@
+"""Runs the application on uvicorn. A port that is taken costs the dashboard and nothing else."""
+
+import asyncio
+import contextlib
+import ipaddress
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+import uvicorn
+
+from torquewatch.api.http.app import make_app
+from torquewatch.api.http.guard import Guard
+from torquewatch.api.journal import Journal
+from torquewatch.api.parts import Parts
+from torquewatch.config.serving import TOKEN_VARIABLE
+from torquewatch.errors import InputError
+from torquewatch.files import write_whole
+
+RETRY_S = 0.25
+FIRST_STATUS_S = 2.0
+MAX_CONNECTIONS = 256
+TOKEN_FILE = "token"
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The watcher alone says when this process ends."""
+        yield
+
+
+class HttpServer:
+    """`address` is None until it listens."""
+
+    def __init__(self, parts: Parts, journal: Journal) -> None:
+        self.address: str | None = None
+        self._parts, self._journal, self._settings = parts, journal, parts.brief.settings.service
+        self._server: _Server | None = None
+        self._ending = False
+
+    async def run(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_STATUS_S):
+                while not (self._parts.downlink.last_status or self._ending):
+                    await asyncio.sleep(0.01)
+        if (listener := await self._listen()) is None:
+            return
+        host, port, *_ = listener.getsockname()
+        token, origin = self._token()
+        guard = Guard(make_app(self._parts), token, local=ipaddress.ip_address(host).is_loopback)
+        config = uvicorn.Config(
+            guard,
+            lifespan="off",
+            ws="none",
+            log_level="error",
+            server_header=False,
+            proxy_headers=False,
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=1,
+            ssl_certfile=self._settings.tls_certificate,
+            ssl_keyfile=self._settings.tls_key,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            listener.close()
+            self._journal.warn(f"There is no dashboard: its TLS files cannot be used ({error}).")
+            return
+        scheme = "https" if config.ssl else "http"
+        self.address = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/"
+        self._journal.say("dashboard", f"{self.address} with the token in {origin}")
+        if not config.ssl and not guard.local:
+            self._journal.warn("Without service.tls_certificate the token travels in the clear.")
+        self._server = _Server(config)
+        await self._server.serve([listener])
+
+    def end(self) -> None:
+        self._ending = True
+        if self._server:
+            self._server.should_exit = True
+
+    async def _listen(self) -> socket.socket | None:
+        host, port, warned = self._settings.host, self._settings.port, False
+        while not self._ending:
+            try:
+                family = socket.AF_INET6 if ":" in host else socket.AF_INET
+                listener = socket.create_server((host, port), family=family)
+            except (OSError, TypeError) as error:
+                if not warned:
+                    self._journal.warn(
+                        f"There is no dashboard until {host} port {port} can be had ({error}). "
+                        "Check service.host, or give another --port. The arm is still watched."
+                    )
+                warned = True
+                await asyncio.sleep(RETRY_S)
+            else:
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                return listener
+        return None
+
+    def _token(self) -> tuple[str, str]:
+        """Return the token, and where an operator finds it."""
+        brief = self._parts.brief
+        if token := os.environ.get(TOKEN_VARIABLE) or brief.demo_token:
+            return token, TOKEN_VARIABLE
+        path = Path(brief.state_dir) / TOKEN_FILE
+        with contextlib.suppress(OSError, UnicodeError):
+            if token := path.read_text().strip():
+                return token, str(path)
+        token = secrets.token_urlsafe(24)
+        try:
+            write_whole(path, f"{token}\n".encode(), mode=0o600)
+        except InputError as error:
+            self._journal.warn(f"{error} Until then, nobody has the token.")
+        return token, str(path)

@@ -1,0 +1,157 @@
+"""Routes that say how things stand."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Header, HTTPException, Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from torquewatch import link
+from torquewatch.api.http import schemas
+from torquewatch.api.http.common import Service, current, problems
+from torquewatch.api.live import SHOWN_S, Point
+from torquewatch.api.metrics import exposition
+from torquewatch.api.parts import Parts
+from torquewatch.api.store import outbox
+from torquewatch.api.store.database import StoreError
+
+MAX_STREAMS = 16
+STREAM_PERIOD_S = 0.2
+EVENT_STREAM = "text/event-stream"
+
+router = APIRouter(tags=["status"])
+
+
+def payload_view(status: link.Status) -> schemas.PayloadChange:
+    held = status.payload
+    return schemas.PayloadChange(
+        mass_kg=held.mass_kg, centre_m=list(held.centre_m), handover_s=status.handover_left_s
+    )
+
+
+def status_view(parts: Parts) -> schemas.Status:
+    brief, status = parts.brief, parts.downlink.status
+    known: dict[str, object] = {
+        "robot": brief.arm.name,
+        "state": "unknown",
+        "shadow": brief.shadow,
+        "checksum": parts.checksum,
+        "store_problem": parts.keeper.problem,
+    }
+    if status:
+        points, profile = parts.live.latest(), status.profile
+        known |= msgspec.structs.asdict(status) | {
+            "state": status.state.value,
+            "nearness": max((point["nearness"] for point in points), default=None),
+            "residuals": [
+                _joint(name, j, points) for j, name in enumerate(brief.arm.joints) if points
+            ],
+            "payload": payload_view(status),
+            "profile": profile and {"name": profile, "left_s": status.profile_left_s},
+            "sample_rate_hz": status.rate_hz,
+        }
+    return schemas.Status.model_validate(known)
+
+
+def _joint(name: str, j: int, points: list[Point]) -> dict[str, object]:
+    worst = max(points, key=lambda point: point["share"][j])
+    torques = ("residual", "threshold", "predicted", "measured")
+    return {"joint": name, "nearness": worst["share"][j]} | {
+        f"{k}_nm": worst[k][j] for k in torques
+    }
+
+
+@router.get("/v1/status")
+async def get_status(parts: Service) -> schemas.Status:
+    """How the watcher stands. If it has been silent for 0.5 s, the state is unknown."""
+    return status_view(parts)
+
+
+@router.get("/v1/robot")
+async def get_robot(parts: Service) -> schemas.Robot:
+    """The joints, the ceilings and the profiles."""
+    arm, settings = parts.brief.arm, parts.brief.settings
+    joints = [
+        schemas.JointFacts(
+            name=name,
+            unit=arm.units[j],
+            usual_threshold_nm=arm.usual_nm[j] if arm.usual_nm else None,
+            ceiling=schemas.JointSetting(**asdict(arm.ceilings.joints[name])),
+        )
+        for j, name in enumerate(arm.joints)
+    ]
+    return schemas.Robot(
+        name=arm.name,
+        joints=joints,
+        max_payload_kg=arm.ceilings.payload_kg,
+        max_recovery_s=settings.recovery.max_s,
+        profiles={
+            name: schemas.ProfileFacts(**msgspec.structs.asdict(profile))
+            for name, profile in settings.profiles.items()
+        },
+        demo=parts.brief.demo_token is not None,
+    )
+
+
+class _Stream(StreamingResponse):
+    open = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if _Stream.open >= MAX_STREAMS:
+            raise HTTPException(429, f"At most {MAX_STREAMS} streams can be open. Close one.")
+        _Stream.open += 1
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            _Stream.open -= 1
+
+
+def _snapshot(parts: Parts, points: list[Point]) -> bytes:
+    status, changes = status_view(parts).model_dump(), parts.keeper.changes
+    return msgspec.json.encode(
+        {"status": status, "t": time.monotonic(), "points": points, "changes": changes}
+    )
+
+
+async def _snapshots(parts: Parts, since: float) -> AsyncIterator[bytes]:
+    while not parts.downlink.has_ended:
+        points = parts.live.since(since)
+        since = points[-1]["t"] if points else since
+        yield b"data: %s\n\n" % _snapshot(parts, points)
+        await asyncio.sleep(STREAM_PERIOD_S)
+
+
+@router.get(
+    "/v1/live",
+    response_model=schemas.Snapshot,
+    responses={200: {"content": {EVENT_STREAM: {}}}, **problems(422, 429)},
+)
+async def get_live(
+    parts: Service, accept: Annotated[str, Header(include_in_schema=False)] = ""
+) -> Response:
+    """The status and the last 10 s. If text/event-stream is accepted, new points follow at 5 Hz."""
+    since = time.monotonic() - SHOWN_S
+    if EVENT_STREAM in accept:
+        return _Stream(_snapshots(parts, since), media_type=EVENT_STREAM)
+    return Response(_snapshot(parts, parts.live.since(since)), media_type="application/json")
+
+
+@router.get("/healthz", responses=problems(503))
+async def get_health(parts: Service) -> dict[str, str]:
+    """Succeeds while the watcher answers, whatever its state."""
+    return {"state": current(parts).state}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def get_metrics(parts: Service) -> Response:
+    """Prometheus' text format."""
+    try:
+        backlog = await parts.database.run(outbox.backlog) if parts.brief.settings.webhooks else {}
+    except StoreError:
+        backlog = None
+    return Response(exposition(parts, backlog), media_type="text/plain; version=0.0.4")

@@ -1,0 +1,74 @@
+"""Stores what the watcher reports. Only then are the watcher and the operator answered."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from torquewatch.api.downlink import Downlink
+from torquewatch.api.store import events
+from torquewatch.api.store.database import Database, StoreError
+from torquewatch.errors import InputError
+from torquewatch.link import Ack, Brief, Entry
+from torquewatch.records import NoticeKind
+
+RETRY_S = 1.0
+KEPT_ENTRIES = 50_000
+ADJUSTING = (NoticeKind.THRESHOLDS, NoticeKind.PAYLOAD, NoticeKind.ADOPT_PAYLOAD)
+
+
+class Keeper:
+    """
+    Attributes:
+        problem: why entries wait in memory, if they do.
+        changes: counts the changes to the store, so that a dashboard knows when to read it.
+    """
+
+    def __init__(
+        self, brief: Brief, database: Database, downlink: Downlink, warn: Callable[[str], None]
+    ) -> None:
+        self.problem: str | None = None
+        self.changes = 0
+        self.on_stored: Callable[[], None] = lambda: None
+        self._brief, self._database, self._downlink, self._warn = brief, database, downlink, warn
+        self._unstored: deque[Entry] = deque(maxlen=KEPT_ENTRIES)
+        self._arrived, self._busy = asyncio.Event(), asyncio.Lock()
+
+    def add(self, entries: list[Entry]) -> None:
+        if entries:
+            self._unstored.extend(entries)
+            self._arrived.set()
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            await self.flush()
+            if self.problem:
+                await asyncio.sleep(RETRY_S)
+                self._arrived.set()
+
+    async def flush(self) -> None:
+        async with self._busy:
+            if not (entries := list(self._unstored)):
+                return
+            try:
+                await self._store(entries)
+            except (StoreError, InputError) as error:
+                if not self.problem:
+                    self._warn(f"Events wait in memory, as they cannot be stored: {error}.")
+                self.problem = str(error)
+            else:
+                self.problem, self.changes = None, self.changes + 1
+                while self._unstored and self._unstored[0].serial <= entries[-1].serial:
+                    self._unstored.popleft()
+                self._downlink.send(Ack(entries[-1].serial))
+                self.on_stored()
+            self._downlink.answer(entries, self.problem)
+
+    async def _store(self, entries: list[Entry]) -> None:
+        done = [one.action.request for one in entries if one.action and not one.action.refusal]
+        status, brief = self._downlink.last_status, self._brief
+        # The newest is stored, since an entry that was sent again may be outdated.
+        if status and any(request.notice.kind in ADJUSTING for request in done):
+            await asyncio.to_thread(status.adjustments.save, Path(brief.state_dir))
+        await self._database.run(events.add, brief.run, entries, brief.settings.webhooks)

@@ -1,0 +1,78 @@
+"""The last seconds of the arm, thinned for display, and peaks for metrics."""
+
+import math
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from torquewatch.link import Stretch
+from torquewatch.records import Array, Trace
+
+POINT_S = 0.04
+SHOWN_S = 10.0
+# A status shows each joint's worst in this long.
+STATUS_S = 0.25
+PEAK_S = 60.0
+
+# `t`, `nearness`, and for each other field of a `Trace` a value per joint.
+Point = dict[str, Any]
+
+
+class Peaks:
+    """The highest values of the last minute, or since the last reading if that is longer ago.
+
+    So no peak falls between two scrapes, and one scraper does not take it from another.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._seconds: deque[tuple[int, Array]] = deque()
+        self._unread = np.zeros(size)
+
+    def add(self, at: float, values: Array) -> None:
+        self._unread = np.maximum(self._unread, values)
+        if self._seconds and self._seconds[-1][0] == int(at):
+            values = np.maximum(self._seconds.pop()[1], values)
+        self._seconds.append((int(at), values))
+        while self._seconds[0][0] < at - PEAK_S - 1:
+            self._seconds.popleft()
+
+    def read(self, now: float) -> Array:
+        recent = [values for second, values in self._seconds if second >= now - PEAK_S - 1]
+        peaks: Array = np.max([self._unread, *recent], axis=0)
+        self._unread = np.zeros_like(peaks)
+        return peaks
+
+
+class Live:
+    """`peaks` holds the nearness, then each joint's share, then the size of its residual."""
+
+    def __init__(self, joints: int) -> None:
+        self.peaks = Peaks(1 + 2 * joints)
+        self._joints, self._due_at = joints, -math.inf
+        self._waiting: list[bytes] = []
+        self._points: deque[Point] = deque(maxlen=round(SHOWN_S / POINT_S))
+
+    def add(self, stretch: Stretch) -> None:
+        self._waiting.append(stretch.traces)
+        if stretch.ended_at < self._due_at:
+            return
+        packed, self._waiting = b"".join(self._waiting), []
+        if packed:
+            trace, at = Trace.unpack(packed, self._joints), stretch.ended_at
+            nearness, self._due_at = float(trace.nearness.max()), at + POINT_S
+            sizes = trace.share.max(axis=0), np.abs(trace.residual).max(axis=0)
+            self.peaks.add(at, np.hstack([nearness, *sizes]))
+            self._points.append({"t": at, "nearness": round(nearness, 4), **trace.worst()})
+
+    def since(self, t: float) -> list[Point]:
+        fresh = []
+        for point in reversed(self._points):
+            if point["t"] <= t:
+                break
+            fresh.append(point)
+        return fresh[::-1]
+
+    def latest(self) -> list[Point]:
+        return self.since(time.monotonic() - STATUS_S)

@@ -1,0 +1,88 @@
+"""What an operator may change while the arm is watched, its ceilings, and its versioned file."""
+
+import math
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from torquewatch.config.checks import suggest
+from torquewatch.errors import InputError
+from torquewatch.files import read_text, write_whole
+from torquewatch.records import Payload, ThresholdSet
+
+ADJUSTMENTS_FILE = "adjustments.json"
+ADJUSTMENTS_VERSION = 1
+MIN_SCALE = 0.5
+MAX_HANDOVER_S = 10.0
+START_AFRESH = "Delete it to start from the settings, or give another --state-dir"
+
+
+class Ceilings(Struct, frozen=True):
+    """They come from the settings alone."""
+
+    joints: ThresholdSet
+    payload_kg: float
+    reach_m: float
+
+    def refuse_thresholds(self, given: ThresholdSet) -> str | None:
+        """Return what is wrong with a set, if anything is."""
+        for name in given.keys() - self.joints.keys():
+            return f"The arm has no joint {name!r}. {suggest(name, self.joints)}."
+        for name, most in self.joints.items():
+            if name not in given:
+                return f"{name} is missing. Thresholds change as a whole set."
+            if not MIN_SCALE <= given[name].scale <= most.scale:
+                return (
+                    f"The scale of {name} must be from {MIN_SCALE} to {most.scale:g} "
+                    "(detection.max_threshold_scale)."
+                )
+            for key in ("peak_nm", "continuous_nm"):
+                value, ceiling = getattr(given[name], key), getattr(most, key)
+                if not 0 < (math.inf if value is None else value) <= (ceiling or math.inf):
+                    within = f" and at most {ceiling:g} (limits.{key})" if ceiling else ""
+                    return f"The {key} of {name} must be above 0{within}."
+        return None
+
+    def refuse_payload(self, payload: Payload) -> str | None:
+        if not abs(payload.mass_kg) <= self.payload_kg:
+            return f"A payload is at most {self.payload_kg:.3g} kg (limits.payload_kg)."
+        if not math.hypot(*payload.centre_m) <= self.reach_m:
+            return f"A payload's centre is at most {self.reach_m:.3g} m from the tip. Give metres."
+        return None
+
+
+class Adjustments(Struct, frozen=True, kw_only=True):
+    """None stands for what the settings say.
+
+    Attributes:
+        revision: counts the changes of thresholds.
+        payload_basis: a digest of the calibration and declared loads that the payload goes with.
+    """
+
+    version: int = ADJUSTMENTS_VERSION
+    model_hash: str
+    revision: int = 0
+    thresholds: ThresholdSet | None = None
+    payload: Payload | None = None
+    payload_basis: str = ""
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / ADJUSTMENTS_FILE, msgspec.json.format(msgspec.json.encode(self)))
+
+
+def load_adjustments(folder: Path, model_hash: str) -> Adjustments:
+    """A file that cannot be used is refused: it may hold stricter limits than the settings."""
+    path = folder / ADJUSTMENTS_FILE
+    if not path.exists():
+        return Adjustments(model_hash=model_hash)
+    try:
+        found = msgspec.json.decode(read_text(path, "file of adjustments"), type=Adjustments)
+    except msgspec.DecodeError as error:
+        raise InputError(path, f"it is damaged ({error})", START_AFRESH) from error
+    if found.version != ADJUSTMENTS_VERSION:
+        cause = f"this release reads version {ADJUSTMENTS_VERSION}, not {found.version}"
+        raise InputError(path, cause, "Upgrade torquewatch")
+    if found.model_hash != model_hash and found.thresholds:
+        raise InputError(path, "its thresholds are for another arm", START_AFRESH)
+    return msgspec.structs.replace(found, model_hash=model_hash)

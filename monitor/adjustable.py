@@ -1,0 +1,59 @@
+"""The thresholds that are in force: the settings' own, an operator's set, and a profile on top."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from torquewatch.config.adjustments import Ceilings
+from torquewatch.config.checks import suggest
+from torquewatch.config.settings import Settings
+from torquewatch.errors import InputError
+from torquewatch.monitor.robot import Robot
+from torquewatch.records import JointThresholds, ThresholdSet
+
+USUAL_MAX_SCALE = 3.0
+
+
+def configured_thresholds(robot: Robot, settings: Settings) -> ThresholdSet:
+    limits = settings.limits
+    _check_names("limits.peak_nm", limits.peak_nm, robot)
+    _check_names("limits.continuous_nm", limits.continuous_nm, robot)
+    for name, profile in settings.profiles.items():
+        _check_names(f"profiles.{name}.joints", profile.joints, robot)
+    return {
+        name: JointThresholds(
+            scale=settings.detection.threshold_scale,
+            peak_nm=limits.peak_nm.get(name, float(effort) if np.isfinite(effort) else None),
+            continuous_nm=limits.continuous_nm.get(name),
+        )
+        for name, effort in zip(robot.joints, robot.effort_limit, strict=True)
+    }
+
+
+def ceilings_of(robot: Robot, settings: Settings) -> Ceilings:
+    detection = settings.detection
+    most = max(detection.max_threshold_scale or USUAL_MAX_SCALE, detection.threshold_scale)
+    configured = configured_thresholds(robot, settings)
+    return Ceilings(
+        joints={name: replace(joint, scale=most) for name, joint in configured.items()},
+        payload_kg=settings.limits.payload_kg or round(float(robot.inertial[:, 0].sum()), 1),
+        reach_m=round(float(robot.lever_m[0]), 2),
+    )
+
+
+def under_profile(thresholds: ThresholdSet, settings: Settings, name: str | None) -> ThresholdSet:
+    """A profile replaces scales. It leaves torque limits alone."""
+    if name is None:
+        return thresholds
+    profile = settings.profiles[name]
+    return {
+        joint: replace(own, scale=profile.joints.get(joint, profile.scale or own.scale))
+        for joint, own in thresholds.items()
+    }
+
+
+def _check_names(key: str, names: Iterable[str], robot: Robot) -> None:
+    for name in names:
+        if name not in robot.joints:
+            raise InputError(key, f"the arm has no joint {name!r}", suggest(name, robot.joints))

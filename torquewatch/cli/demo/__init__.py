@@ -1,0 +1,115 @@
+"""`torquewatch demo`: a simulated arm, a virtual CAN bus, and the real watcher and service."""
+
+import contextlib
+import math
+import os
+import secrets
+import signal
+import sys
+import tempfile
+import threading
+from argparse import Namespace
+from pathlib import Path
+
+import can
+from msgspec.structs import replace
+
+from torquewatch.cli.common import given_settings, serving
+from torquewatch.cli.compiling import compile_notice
+from torquewatch.cli.control import ask
+from torquewatch.cli.demo.stage import Stage, TakenOverError, TimeIsUpError
+from torquewatch.cli.demo.story import tell_story
+from torquewatch.config.robots import BUILT_IN, read_urdf
+from torquewatch.config.serving import TOKEN_VARIABLE
+from torquewatch.config.settings import Settings, load_settings
+from torquewatch.errors import InputError
+from torquewatch.hardware.outputs.catalogue import parse_outputs
+from torquewatch.hardware.sim.arm import SimulatedArm
+from torquewatch.hardware.sim.can_arm import CanArm
+from torquewatch.loading import load_robot
+from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.core import Monitor
+from torquewatch.terminal import show, tell
+from torquewatch.watcher.latch import Latch
+from torquewatch.watcher.plan import Plan
+from torquewatch.watcher.session import Session
+
+REHEARSAL_S = 24.0
+# The rest of a user's settings describe another arm and its wiring.
+TRIED_SECTIONS = ("service", "webhooks", "black_box", "profiles", "recovery")
+
+
+def main(args: Namespace) -> int:
+    settings = serving(args, _settings(args))
+    show("torquewatch is not a certified safety function. This arm is simulated.")
+    arm = SimulatedArm(read_urdf(BUILT_IN["demo"]))
+    monitor = _calibrated_monitor(arm, settings)
+    with contextlib.ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+        plan = _plan(settings, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        bus = can.Bus("demo", "virtual", ignore_config=True, preserve_timestamps=True)
+        stack.enter_context(bus)
+        session = Session(plan, monitor, stack.enter_context(Latch(plan.state_dir)), stack)
+        stage = Stage(CanArm(arm, bus), session, args.seconds or math.inf)
+        for work in (lambda: session.run(tell), lambda: _show_address(plan)):
+            (thread := threading.Thread(target=work)).start()
+            stack.callback(thread.join)
+        stack.callback(session.watcher.end)
+        with contextlib.suppress(TimeIsUpError, KeyboardInterrupt):
+            _play(stage, stays=args.seconds is not None or sys.stdout.isatty())
+    show("Next: `torquewatch calibrate` and `torquewatch replay` on logs of your own arm.")
+    return 0
+
+
+def _play(stage: Stage, *, stays: bool) -> None:
+    with contextlib.suppress(TakenOverError):
+        tell_story(stage)
+        if not stays:
+            return
+        stage.resume()
+    stage.say("The arm is yours: use the dashboard's buttons. Ctrl-C ends the demo.")
+    stage.play_freely()
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def _settings(args: Namespace) -> Settings:
+    own, given = load_settings(BUILT_IN["demo"].with_suffix(".toml")), given_settings(args)
+    tried = {name: getattr(given, name) for name in TRIED_SECTIONS if getattr(given, name, None)}
+    return replace(own, **tried, watcher=replace(own.watcher, priority=0))
+
+
+def _plan(settings: Settings, folder: Path) -> Plan:
+    return Plan(
+        robot=str(BUILT_IN["demo"]),
+        settings=settings,
+        source=str(settings.source.url),
+        outputs=parse_outputs(settings.stop.urls),
+        state_dir=folder,
+        demo_token=secrets.token_urlsafe(12),
+    )
+
+
+def _show_address(plan: Plan) -> None:
+    """What follows # never leaves the browser. A user's own token is not printed."""
+    token = "" if os.environ.get(TOKEN_VARIABLE) else f"#token={plan.demo_token}"
+    with contextlib.suppress(InputError):
+        if address := ask(plan.state_dir, until=lambda answer: answer.address).address:
+            show(f"Dashboard: {address}{token}")
+
+
+def _calibrated_monitor(arm: SimulatedArm, settings: Settings) -> Monitor:
+    show(f"Calibrating on {REHEARSAL_S:.0f} s of its ordinary motion...")
+    robot = load_robot(BUILT_IN["demo"])
+    with compile_notice():
+        calibration = calibrate_recordings([arm.rehearse(REHEARSAL_S)], robot, Settings())
+    report = calibration.report
+    show(
+        f"The worst joint's torque error fell from {max(report.before.rms_nm):.2f} to "
+        f"{max(report.after.rms_nm):.2f} Nm RMS. A push of about "
+        f"{report.sensitivity.sudden_at_tool_n:.0f} N on the tool stops the arm."
+    )
+    show()
+    return Monitor(robot, calibration, settings)

@@ -1,0 +1,117 @@
+"""Carries out operators' requests, and keeps track of what they have changed."""
+
+import hashlib
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+import msgspec
+
+from torquewatch.config.adjustments import Adjustments, Ceilings
+from torquewatch.link import OUTDATED, Action, Request
+from torquewatch.monitor.core import Monitor
+from torquewatch.records import JointThresholds, Notice, NoticeKind, ThresholdSet
+from torquewatch.watcher.loop import Watcher
+
+
+class Desk:
+    """A profile is timed here, so that it ends whether or not the service is alive."""
+
+    def __init__(self, watcher: Watcher, stored: Adjustments) -> None:
+        self._watcher, self._monitor = watcher, watcher.monitor
+        self._basis, self._profile_ends_at = _payload_basis(watcher.monitor), 0.0
+        self.adjustments = stored
+        self.warnings = [*self._restore_thresholds(), *self._restore_payload()]
+        self._note_changes(revised=self._monitor.own_thresholds != stored.thresholds)
+
+    def obey(self, request: Request) -> Action:
+        notice = request.notice
+        before = self._subject(notice.kind)
+        refusal = self._objection(request) or self._watcher.tell(notice)
+        if refusal is None:
+            if notice.kind is NoticeKind.PROFILE:
+                self._profile_ends_at = time.monotonic() + notice.seconds
+            self._note_changes(revised=notice.kind is NoticeKind.THRESHOLDS)
+        return Action(request, refusal, before, self._subject(notice.kind))
+
+    def due(self) -> Request | None:
+        if self._monitor.profile is None or self.profile_left_s:
+            return None
+        return Request("", Notice(NoticeKind.PROFILE), "its time limit")
+
+    @property
+    def profile_left_s(self) -> float:
+        return max(self._profile_ends_at - time.monotonic(), 0.0)
+
+    def _objection(self, request: Request) -> str | None:
+        notice = request.notice
+        if time.monotonic() > request.expires_at:
+            return "It reached the watcher too late."
+        if request.revision not in (None, self.adjustments.revision):
+            return OUTDATED
+        profile = self._monitor.settings.profiles.get(notice.detail)
+        if notice.kind is NoticeKind.PROFILE and profile and not notice.seconds <= profile.max_s:
+            return f"This profile lasts at most {profile.max_s:g} s."
+        return None
+
+    def _subject(self, kind: NoticeKind) -> dict[str, Any]:
+        """Return what a request of this kind can change."""
+        monitor = self._monitor
+        match kind:
+            case NoticeKind.THRESHOLDS:
+                return {"joints": monitor.thresholds}
+            case NoticeKind.PROFILE:
+                return {"profile": monitor.profile}
+            case NoticeKind.PAYLOAD | NoticeKind.ADOPT_PAYLOAD:
+                return asdict(monitor.payload)
+        return {"state": monitor.state, "permit": monitor.permit}
+
+    def _note_changes(self, *, revised: bool) -> None:
+        self.adjustments = msgspec.structs.replace(
+            self.adjustments,
+            revision=self.adjustments.revision + revised,
+            thresholds=self._monitor.own_thresholds,
+            payload=self._monitor.own_payload,
+            payload_basis=self._basis if self._monitor.own_payload else "",
+        )
+
+    def _restore_thresholds(self) -> list[str]:
+        if (stored := self.adjustments.thresholds) is None:
+            return []
+        allowed = _within(stored, self._monitor.ceilings)
+        notice = Notice(NoticeKind.THRESHOLDS, thresholds=allowed)
+        if refusal := self._watcher.tell(notice):
+            return [f"The stored thresholds are not used. {refusal}"]
+        cut = "" if allowed == stored else ", cut down to the ceilings in the settings"
+        return [f"Thresholds that an operator has changed are in force{cut}."]
+
+    def _restore_payload(self) -> list[str]:
+        if (stored := self.adjustments.payload) is None:
+            return []
+        refusal: str | None = "The calibration or the declared loads have changed since."
+        if self.adjustments.payload_basis == self._basis:
+            refusal = self._watcher.tell(Notice(NoticeKind.PAYLOAD, payload=stored))
+        if refusal:
+            return [f"The stored payload of {stored.mass_kg:.2f} kg is not used. {refusal}"]
+        return [f"The model carries the payload of {stored.mass_kg:.2f} kg that an operator set."]
+
+
+def _payload_basis(monitor: Monitor) -> str:
+    parts = monitor.calibration, monitor.settings.tool, monitor.settings.payload
+    text = msgspec.json.encode([monitor.model.robot.model_hash, *parts])
+    return hashlib.sha256(text).hexdigest()[:16]
+
+
+def _within(thresholds: ThresholdSet, ceilings: Ceilings) -> ThresholdSet:
+    def lower(a: float | None, b: float | None) -> float | None:
+        return min(a, b) if a and b else a or b
+
+    def cut(own: JointThresholds, most: JointThresholds) -> JointThresholds:
+        return replace(
+            own,
+            scale=min(own.scale, most.scale),
+            peak_nm=lower(own.peak_nm, most.peak_nm),
+            continuous_nm=lower(own.continuous_nm, most.continuous_nm),
+        )
+
+    return {name: cut(own, ceilings.joints.get(name, own)) for name, own in thresholds.items()}

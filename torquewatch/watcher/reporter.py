@@ -1,0 +1,74 @@
+"""The watcher's status, and the counts that go with it."""
+
+import time
+from collections.abc import Iterable
+
+from torquewatch.link import Status, Tally
+from torquewatch.records import Event, EventKind, State
+from torquewatch.watcher.desk import Desk
+from torquewatch.watcher.loop import Watcher
+
+RATE_WINDOW_S = 1.0
+
+
+class Reporter:
+    def __init__(self, watcher: Watcher, desk: Desk, *, realtime: bool) -> None:
+        self._watcher, self._desk, self._realtime = watcher, desk, realtime
+        self._events, self._newest = dict.fromkeys(map(str, EventKind), 0), 0
+        self._watched_s = self._blind_s = self._rate_hz = 0.0
+        self._counted_at = self._rated_at = time.monotonic()
+        self._rated_samples = 0
+
+    def count(self, events: Iterable[Event]) -> list[Event]:
+        """Call this after each round. Return the events that are new."""
+        watcher, now = self._watcher, time.monotonic()
+        passed_s, self._counted_at = now - self._counted_at, now
+        if self._is_silent or passed_s > watcher.monitor.timeout_s or not watcher.monitor.sees:
+            self._blind_s += passed_s
+        else:
+            self._watched_s += passed_s
+        if now - self._rated_at >= RATE_WINDOW_S:
+            self._rate_hz = (watcher.samples - self._rated_samples) / (now - self._rated_at)
+            self._rated_at, self._rated_samples = now, watcher.samples
+        opened = []
+        for event in events:
+            if event.number > self._newest:
+                self._newest = event.number
+                self._events[event.kind] += 1
+                opened.append(event)
+        return opened
+
+    def status(self) -> Status:
+        watcher, monitor = self._watcher, self._watcher.monitor
+        cause = watcher.cause if monitor.state is State.STOPPED else None
+        return Status(
+            state=monitor.state,
+            permit=monitor.permit,
+            shadow=not watcher.outputs,
+            drives_off=monitor.drives_off,
+            failed_to_halt=monitor.failed_to_halt,
+            realtime=self._realtime,
+            cause=cause.message if cause else None,
+            trouble=watcher.source.trouble() if self._is_silent else None,
+            samples=watcher.samples,
+            rate_hz=self._rate_hz,
+            data_age_s=watcher.data_age_s,
+            thresholds=monitor.thresholds,
+            profile=monitor.profile,
+            profile_left_s=self._desk.profile_left_s,
+            payload=monitor.payload,
+            handover_left_s=monitor.handover_s,
+            adjustments=self._desk.adjustments,
+            tally=Tally(
+                events=self._events,
+                latencies=watcher.latencies,
+                latency_sum_s=watcher.latency_sum_s,
+                watched_s=self._watched_s,
+                blind_s=self._blind_s,
+            ),
+        )
+
+    @property
+    def _is_silent(self) -> bool:
+        age_s = self._watcher.data_age_s
+        return age_s is None or age_s > self._watcher.monitor.timeout_s
