@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test lint bench vcan wheel-check lock
+.PHONY: demo test lint bench kills vcan wheel-check wheelhouse lock
 
 demo: $(READY)
 	$(BIN)/torquewatch demo
@@ -20,11 +20,24 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
+kills: $(READY)
+	KILLS=50 $(BIN)/pytest tests/service/test_kills.py
+
 vcan: $(READY)
 	bash tests/vcan/boot
 
 wheel-check: $(READY)
 	bash .ci/check-wheel
+
+# All that an ARM gateway without a network needs.
+GATEWAY_PYTHON ?= 3.11
+wheelhouse: $(READY)
+	rm -rf build/wheelhouse
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheelhouse .
+	$(BIN)/pip download --quiet --dest build/wheelhouse --constraint constraints.txt \
+		--only-binary :all: --python-version $(GATEWAY_PYTHON) \
+		$(foreach glibc,$(shell seq 17 36),--platform manylinux_2_$(glibc)_aarch64) \
+		--platform manylinux2014_aarch64 build/wheelhouse/torquewatch-*.whl
 
 # Pins the newest versions that pyproject.toml allows.
 lock:

@@ -29,6 +29,7 @@ if __name__ == "__main__":
     # before the imports, which take a second.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     os.nice(NICENESS)
     if given := sys.stdin.buffer.read():
         serve(int(sys.argv[1]), given)

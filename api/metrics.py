@@ -65,7 +65,8 @@ class _Scrape(Collector):
         yield self._metric("sample_rate_hertz", "Samples in the last second.", status.rate_hz)
         if status.data_age_s is not None:
             yield self._metric("data_age_seconds", "Since the last sample.", status.data_age_s)
-        yield self._metric("payload_kilograms", "What the model carries.", status.payload.mass_kg)
+        # Prometheus' unit of mass is the gram.
+        yield self._metric("payload_grams", "What the model carries.", 1e3 * status.payload.mass_kg)
         active = {name: name == status.profile for name in self._parts.brief.settings.profiles}
         yield self._metric("profile", "1 for the profile in force.", active, "profile")
 

@@ -1,4 +1,4 @@
-from benchmarks import detection, full_bus, latency, memory, speed
+from benchmarks import detection, full_bus, latency, memory, service, speed
 from benchmarks.workload import Workload
 
 work = Workload()
@@ -6,5 +6,6 @@ detection.main()
 speed.main(work)
 memory.main(work)
 latency.main(work)
+service.main(work)
 full_bus.main()
 latency.soak(work)

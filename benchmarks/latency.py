@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -87,11 +87,15 @@ def main(work: Workload) -> None:
     bare = np.concatenate([before, echo_trips(work, SECONDS / 2)])
     priority = "real-time" if status.realtime else "normal"
     print(f"Sample to permit over UDP, 7 joints at 1 kHz, {priority} priority, {status.state}")
-    for name, share, target in (("median", 0.5, 2), ("p99", 0.99, 3)):
+    show_ratios(watched, bare, (("median", 0.5, 2), ("p99", 0.99, 3)))
+    print(f"  The watcher holds {resident_mb:.0f} MB (target 250).")
+
+
+def show_ratios(watched: Array, bare: Array, quantiles: Iterable[tuple[str, float, int]]) -> None:
+    for name, share, target in quantiles:
         ours, theirs = np.quantile(watched, share) * 1e6, np.quantile(bare, share) * 1e6
         ratio = f"{ours / theirs:.2f} (target {target})"
         print(f"  {name:<7}{ours:5.0f} us, echo {theirs:5.0f} us: {ratio}")
-    print(f"  The watcher holds {resident_mb:.0f} MB (target 250).")
 
 
 def soak(work: Workload) -> None:
@@ -100,9 +104,10 @@ def soak(work: Workload) -> None:
     with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}")) as run:
         for _ in range(SOAK_MINUTES):
             round_trips(stream, port, run.permits, 60)
-            sizes.append(run.resident_mb)
+            sizes.append((run.resident_mb, run.service_mb))
         status = run.status
-    print(f"  {sizes[0]:.1f} MB after one minute, {sizes[-1]:.1f} MB at the end, {status.state}")
+    for name, first, last in zip(("Watcher", "Service"), sizes[0], sizes[-1], strict=True):
+        print(f"  {name}: {first:.1f} MB after a minute, {last:.1f} MB at the end, {status.state}")
 
 
 if __name__ == "__main__":

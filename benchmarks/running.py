@@ -66,6 +66,15 @@ class Running:
         return resident_mb(self.process.pid)
 
     @property
+    def service_mb(self) -> float:
+        children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return resident_mb(int("".join(path.read_text() for path in children)))
+
+    @property
+    def address(self) -> str:
+        return ask(self.folder, until=lambda answer: answer.address).address
+
+    @property
     def cpu_s(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

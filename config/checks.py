@@ -48,8 +48,9 @@ def _check(value: object, kind: Any, place: object, key: str) -> None:
     try:
         msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        if isinstance(info, inspect.LiteralType):
-            remedy = suggest(str(value), map(str, info.values))
+        if isinstance(info, inspect.LiteralType | inspect.EnumType):
+            choices = info.values if isinstance(info, inspect.LiteralType) else info.cls
+            remedy = suggest(str(value), map(str, choices))
             raise InputError(f"{place}, {key}", f"it cannot be {value!r}", remedy) from error
         raise InputError(
             f"{place}, {key}",

@@ -27,11 +27,12 @@ def six_joints():
 def make_cell(request, tmp_path, monkeypatch, calibration):
     monkeypatch.setenv("CYCLONEDDS_URI", LOOPBACK_DDS)
 
-    def make(kind="udp", settings=""):
+    def make(kind="udp", settings="", urdf=None):
         six = kind in ("piper", "rtde")
-        urdf, tuned = (
+        usual, tuned = (
             request.getfixturevalue("six_joints") if six else (read_urdf("demo"), calibration)
         )
+        urdf = urdf or usual
         (tmp_path / "arm.urdf").write_text(urdf)
         tuned.save(tmp_path / "arm.json")
         if kind in FRAMES:

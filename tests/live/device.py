@@ -24,7 +24,7 @@ class Device:
     def __init__(self, urdf):
         self.arm = SimulatedArm(urdf, seed=1)
         self.force_n, self.obeys, self.silent, self.payload_kg = None, True, False, 0.0
-        self.permitted_until = 0.0
+        self.permitted_until, self.rise_s, self.pushed_s = 0.0, 0.0, 0.0
 
     def heard(self, permit):
         self.permitted_until = time.monotonic() + PERMIT_LASTS_S if permit else 0.0
@@ -45,7 +45,9 @@ class Device:
                 self.arm.carry(self.payload_kg)
                 print(np.abs(self.arm.dq).max(), flush=True)
             self.arm.permit = self.is_permitted() or not self.obeys
-            self.arm.force_n = self.force_n
+            self.pushed_s = self.pushed_s + self.arm.period_s if self.force_n else 0.0
+            share = min(self.pushed_s / self.rise_s, 1.0) if self.rise_s else 1.0
+            self.arm.force_n = self.force_n and np.multiply(self.force_n, share)
             sample = self.arm.advance()
             if not self.silent:
                 self.send(sample)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import sqlite3
@@ -11,11 +12,14 @@ import threading
 import time
 from pathlib import Path
 
+import httpx
+
 from torquewatch.cli.control import ask
 
 ROOT = Path(__file__).parents[2]
 # Only a failing test waits this long.
 PATIENCE_S = 40
+TOKEN = "a-token-for-tests"
 
 
 def until(condition, what="the condition"):
@@ -24,6 +28,16 @@ def until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def client_of(address, **options):
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    return httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=90, **options)
 
 
 class DeviceProcess:
@@ -94,7 +108,7 @@ class Cell:
         config = folder / "cell.toml"
         config.write_text(f"{settings}\n[detection]\nthreshold_scale = 3\ntimeout_s = 0.3\n")
         self.arm_flags = [*arm_flags, "--config", config]
-        self.process = None
+        self.process, self.environment = None, {"TORQUEWATCH_TOKEN": TOKEN}
 
     def start(self, *flags, stops=None, prefix=(), code=None):
         stops = [self.device.stop, self.permits.url] if stops is None else stops
@@ -103,7 +117,10 @@ class Cell:
         program = ["-c", code] if code else ["-m", "torquewatch"]
         with self.output.open("a") as output:
             self.process = subprocess.Popen(
-                [*prefix, sys.executable, *program, *map(str, words)], stdout=output, stderr=output
+                [*prefix, sys.executable, *program, *map(str, words)],
+                stdout=output,
+                stderr=output,
+                env=os.environ | self.environment,
             )
         return self
 
@@ -130,6 +147,14 @@ class Cell:
     def status(self):
         until(lambda: (self.state / "control.sock").exists(), "the service")
         return ask(self.state).status
+
+    @property
+    def address(self):
+        until(lambda: (self.state / "control.sock").exists(), "the service")
+        return until(lambda: ask(self.state).address, "its address")
+
+    def connect(self, **options):
+        return client_of(self.address, **options)
 
     @property
     def service_pid(self):
