@@ -107,7 +107,8 @@ def soak(work: Workload) -> None:
             sizes.append((run.resident_mb, run.service_mb))
         status = run.status
     for name, first, last in zip(("Watcher", "Service"), sizes[0], sizes[-1], strict=True):
-        print(f"  {name}: {first:.1f} MB after a minute, {last:.1f} MB at the end, {status.state}")
+        print(f"  {name}: {first:.1f} MB after a minute, {last:.1f} MB at the end")
+    print(f"  It ended {status.state}. {status.cause or ''}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pinocchio
 
-from torquewatch.hardware.logs.plain import PlainLog
+from torquewatch.offline.opening import open_for
 from torquewatch.records import Array, Mask, Recording
 
 GAIN = 50.0
@@ -85,7 +85,7 @@ def replay(urdf: str, log: Recording, calibration: dict[str, Array]) -> list[dic
 
 
 def read(path: str | Path) -> Recording:
-    with PlainLog(path) as log:
+    with open_for(path, "demo", None) as log:
         return log.whole()
 
 

@@ -4,6 +4,7 @@ Tables are keyed by name, so a later release can add a term without breaking old
 Every list of floats holds one value per joint unless it says otherwise.
 """
 
+import hashlib
 from typing import Annotated
 
 import msgspec
@@ -98,6 +99,8 @@ class Report(Part, frozen=True, kw_only=True):
     after: Accuracy
     sensitivity: Sensitivity
     warnings: list[str]
+    # What `doctor` found wrong with the recordings, and the fit was made in spite of.
+    mistakes: list[str] = []
 
 
 class Calibration(Part, frozen=True, kw_only=True):
@@ -112,6 +115,8 @@ class Calibration(Part, frozen=True, kw_only=True):
     gravity_m_s2: Vector
     tool: Load
     payload: Load
+    torque_lag_s: Annotated[float, Meta(ge=-0.25, le=0.25)] = 0.0
+    torque_lacks_gravity: bool = False
     sample_period_s: Annotated[float, Meta(gt=0)]
     # Velocity estimated from positions has other noise and comes later, so it is tuned on its
     # own. The measured one has no tuning where it was absent or clearly the worse of the two.
@@ -121,7 +126,14 @@ class Calibration(Part, frozen=True, kw_only=True):
 
     def save(self, path: PathLike) -> None:
         """Write the file whole, or leave the old one."""
-        write_whole(path, msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n")
+        write_whole(path, self._content())
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self._content()).hexdigest()[:12]
+
+    def _content(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
 def load_calibration(path: PathLike) -> Calibration:

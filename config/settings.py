@@ -13,6 +13,7 @@ from torquewatch.config.checks import checked
 from torquewatch.config.robots import BUILT_IN
 from torquewatch.config.section import Positive, Section
 from torquewatch.config.serving import BlackBoxSettings, ServiceSettings, WebhookSettings
+from torquewatch.config.tables import LogSettings
 from torquewatch.config.wiring import CanSettings, JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text
@@ -40,6 +41,8 @@ class RobotSettings(Section, frozen=True, kw_only=True):
     calibration: str | None = None
     tip: str | None = None
     gravity_m_s2: Vector | None = None
+    torque_lacks_gravity: bool | None = None
+    torque_lag_s: Annotated[float, Meta(ge=-0.25, le=0.25)] | None = None
 
 
 class DetectionSettings(Section, frozen=True, kw_only=True):
@@ -99,6 +102,7 @@ class Settings(Section, frozen=True, kw_only=True):
     detection: DetectionSettings = DetectionSettings()
     limits: LimitSettings = field(default_factory=LimitSettings)
     source: SourceSettings = SourceSettings()
+    log: LogSettings = LogSettings()
     can: CanSettings = CanSettings()
     joints: dict[str, JointSettings] = field(default_factory=dict)
     stop: StopSettings = StopSettings()
@@ -119,7 +123,7 @@ def load_settings(path: PathLike) -> Settings:
     settings = settings_from(table, place=path)
 
     def beside_file(name: str | None) -> str | None:
-        if name is None or (name in BUILT_IN and not (Path(path).parent / name).is_file()):
+        if name is None or (name.lower() in BUILT_IN and not (Path(path).parent / name).is_file()):
             return name
         return str(Path(path).parent / name)
 

@@ -18,6 +18,9 @@ class JointSettings(Section, frozen=True, kw_only=True):
     motor: str | None = None
     gear_ratio: Positive = 1.0
     sign: Literal[1, -1] = 1
+    torque_sign: Literal[1, -1] = 1
+    reads: str | None = None
+    torque_reads: str | None = None
     zero_rad: Number = 0.0
     position_gain: Number | None = None
     velocity_gain: Number | None = None

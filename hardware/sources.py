@@ -1,11 +1,16 @@
 """Opens a source by its URL. Only the driver in use is imported, which keeps the watcher small."""
 
+from dataclasses import replace
 from importlib import import_module
+from operator import itemgetter
 
-from torquewatch.config.settings import Settings
+import msgspec
+
+from torquewatch.config.settings import Settings, recorded_settings
 from torquewatch.hardware.address import Address
-from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.joints import POSITION, Joints
 from torquewatch.hardware.source import Source
+from torquewatch.records import Input, sample_layout
 
 DRIVERS = {
     "udp": "streams.udp",
@@ -16,8 +21,38 @@ DRIVERS = {
 }
 
 
+class Reordered:
+    """Hands each joint the channel that it reads."""
+
+    def __init__(self, source: Source, joints: Joints) -> None:
+        self.trouble, self.close, self._read = source.trouble, source.close, source.read
+        self._layout, self._channels = sample_layout(len(joints)), joints.channels(POSITION)
+        self._pick = itemgetter(0, *(1 + slot for slot in joints.order))
+
+    def read(self, timeout_s: float) -> Input | None:
+        item = self._read(timeout_s)
+        if isinstance(item, bytes):
+            return self._layout.pack(*self._pick(self._layout.unpack(item)))
+        if item and item.joint is not None:
+            return replace(item, joint=self._channels.index(item.joint))
+        return item
+
+
 def open_source(url: str, joints: Joints, settings: Settings) -> Source:
     address = Address.parse(url, DRIVERS)
     driver = import_module(f"torquewatch.hardware.{DRIVERS[address.scheme]}")
     source: Source = driver.open_source(address, joints, settings)
-    return source
+    # A log puts its joints in order by itself.
+    in_order = address.scheme == "file" or joints.order == sorted(joints.order)
+    return source if in_order else Reordered(source, joints)
+
+
+def source_setup(url: str, joints: Joints, settings: Settings) -> dict[str, str]:
+    """Return what a recording must store, so that it can be read with other gains later."""
+    setup, address = {"settings": recorded_settings(settings)}, Address.parse(url, DRIVERS)
+    if address.scheme == "can":
+        from torquewatch.hardware.can.protocol import load_protocol
+
+        protocol = load_protocol(settings.can, joints, address.options.get("protocol"))
+        setup["default_gains"] = msgspec.json.encode(protocol.default_gains).decode()
+    return setup

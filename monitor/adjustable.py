@@ -37,7 +37,7 @@ def ceilings_of(robot: Robot, settings: Settings) -> Ceilings:
     configured = configured_thresholds(robot, settings)
     return Ceilings(
         joints={name: replace(joint, scale=most) for name, joint in configured.items()},
-        payload_kg=settings.limits.payload_kg or round(float(robot.inertial[:, 0].sum()), 1),
+        payload_kg=settings.limits.payload_kg or round(robot.mass_kg, 1),
         reach_m=round(float(robot.lever_m[0]), 2),
     )
 

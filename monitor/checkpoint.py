@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from torquewatch.errors import InputError
-from torquewatch.monitor.kernel.layout import CAUSES, STATE, Record, word_of
+from torquewatch.monitor.kernel.layout import CAUSES, HISTORY, STATE, Record, word_of
 from torquewatch.monitor.state import STATES
 from torquewatch.records import Array
 
@@ -29,6 +29,7 @@ def load_memory(memory: Array, now: Record, stored: bytes, layout: Layout, joint
     now.event_count = 0
     sound = (
         0 <= now["state"] < len(STATES)
+        and 0 <= now["remembered"] <= HISTORY
         and -2 <= now["weak_joint"] < joints
         and -1 <= now["stop_cause"] < CAUSES
         and 0 <= now["open_causes"] < 1 << CAUSES

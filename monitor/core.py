@@ -79,8 +79,13 @@ class Monitor:
         self.profile: str | None = None
         self.own_payload: Payload | None = None
         self._has_velocity = has_velocity
-        self.model, thresholds, estimate = self._tuning()
-        self._engine = Engine(self.model, thresholds, self.settings, estimate_velocity=estimate)
+        self.model, self.learned_thresholds, self.estimates_velocity = self._tuning()
+        self._engine = Engine(
+            self.model,
+            self.learned_thresholds,
+            self.settings,
+            estimate_velocity=self.estimates_velocity,
+        )
         self._ledger = Ledger(robot)
 
         self._n = n = robot.n
@@ -231,7 +236,7 @@ class Monitor:
 
     @property
     def payload(self) -> Payload:
-        return Payload(self.model.payload.mass_kg, self.model.payload.centre_m)
+        return self.model.held
 
     @property
     def added_kg(self) -> float:
@@ -338,8 +343,8 @@ class Monitor:
 
     def _do_without_velocity(self) -> None:
         self._has_velocity = False
-        self.model, thresholds, _ = self._tuning()
-        self._engine.tune(self.model, thresholds, estimate_velocity=True)
+        self.model, self.learned_thresholds, self.estimates_velocity = self._tuning()
+        self._engine.tune(self.model, self.learned_thresholds, estimate_velocity=True)
 
     def _recover(self, seconds: float) -> str | None:
         if self.state is not State.STOPPED:

@@ -6,7 +6,7 @@ counts as covered, so the kernel widens them further with speed and acceleration
 
 import numpy as np
 
-from torquewatch.config.calibration import Channel, Coverage, Thresholds
+from torquewatch.config.calibration import Calibration, Channel, Coverage, Thresholds
 from torquewatch.monitor.kernel.inputs import FROZEN_S
 from torquewatch.monitor.kernel.layout import BANK_STAGES
 from torquewatch.monitor.robot import Robot
@@ -20,6 +20,17 @@ GRAVITY_ERROR_SHARE = 0.3
 JERK_ERROR_SHARE = 2.0
 SUDDEN_FACTOR = 1.3
 SMOOTHING_STAGE = 2
+
+
+def calibration_warnings(calibration: Calibration | None) -> list[str]:
+    """Return what to say each time that a monitor starts."""
+    if calibration is None:
+        return [UNCALIBRATED]
+    mistakes = ", ".join(calibration.report.mistakes)
+    mend = "Mend them with `torquewatch doctor`, and calibrate again."
+    return [f"The calibration was made in spite of these mistakes: {mistakes}. {mend}"] * bool(
+        mistakes
+    )
 
 
 def default_thresholds(robot: Robot) -> Thresholds:

@@ -112,6 +112,8 @@ def _pack_geometry(setup: Record, model: Model) -> None:
     setup.offset[:n], setup.axis[:n] = robot.placement[:, :3, 3], robot.axis
     setup.slides[:n], setup.wraps[:n] = robot.slides, robot.wraps
     setup.gravity[:], setup.tip[:] = model.gravity_m_s2, robot.tip_in_last[:3, 3]
+    setup.torque_lag_s, setup.adds_gravity = model.torque_lag_s, model.torque_lacks_gravity
+    setup.omitted[:n] = robot.inertial[:, :4]
     setup.scale[:n], setup.reach_m = robot.torque_scale, robot.lever_m[0]
 
 

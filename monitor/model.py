@@ -54,6 +54,8 @@ class Model:
     ripple_per_rad: Array
     velocity_noise: Array
     gravity_covariance: Array
+    torque_lag_s: float
+    torque_lacks_gravity: bool
 
     @cached_property
     def rigid(self) -> RigidBody:
@@ -113,6 +115,10 @@ class Model:
         speed = np.full(self.robot.n, BREAKAWAY_SPEED)
         return (self.sliding_friction(speed, gravity) - self.sliding_friction(-speed, gravity)) / 2
 
+    @property
+    def held(self) -> Payload:
+        return Payload(self.payload.mass_kg, self.payload.centre_m)
+
     def carrying(self, payload: Payload) -> "Model":
         held = Load(mass_kg=payload.mass_kg, centre_m=payload.centre_m)
         inertial = self.inertial.copy()
@@ -157,8 +163,10 @@ def nominal_model(
     """
     gravity = settings.robot.gravity_m_s2
     tool, payload = settings.tool, settings.payload
+    lag_s, lacks_gravity = settings.robot.torque_lag_s, settings.robot.torque_lacks_gravity
     if calibration:
         _check_belongs(calibration, robot, settings)
+        lag_s, lacks_gravity = calibration.torque_lag_s, calibration.torque_lacks_gravity
         gravity = calibration.gravity_m_s2
         tool, payload = tool or calibration.tool, payload or calibration.payload
     bare = Model(
@@ -171,6 +179,8 @@ def nominal_model(
         ripple_per_rad=np.zeros(robot.n),
         velocity_noise=np.zeros(robot.n),
         gravity_covariance=np.zeros((6 * robot.n, 6 * robot.n)),
+        torque_lag_s=lag_s or 0.0,
+        torque_lacks_gravity=bool(lacks_gravity),
     )
     return replace(bare, inertial=robot.inertial + bare.loads)
 
@@ -197,6 +207,10 @@ def _check_belongs(calibration: Calibration, robot: Robot, settings: Settings) -
             f"joints, whose geometry or masses differ from those of {robot.name!r} with {robot.n}",
             "Use the URDF that it was made with, or calibrate this arm",
         )
+    for key in ("torque_lag_s", "torque_lacks_gravity"):
+        if getattr(settings.robot, key) not in (None, then := getattr(calibration, key)):
+            cause = f"the calibration was made with {str(then).lower()}"
+            raise InputError(f"robot.{key}", cause, "Calibrate again with these settings")
     declared = settings.robot.gravity_m_s2
     if declared and not np.allclose(declared, calibration.gravity_m_s2, 0, MOUNTING_TOLERANCE_M_S2):
         raise InputError(

@@ -21,10 +21,10 @@ class RigidBody:
             )
             model.addJoint(j, joint, pinocchio.SE3(robot.placement[j]), name)
         model.gravity.linear = gravity_m_s2
-        tip = pinocchio.Frame(
-            "tip", robot.n, 0, pinocchio.SE3(robot.tip_in_last), pinocchio.OP_FRAME
-        )
-        self._tip = model.addFrame(tip)
+        self._ends = [
+            model.addFrame(pinocchio.Frame(f"end{j}", j, 0, pinocchio.SE3(end), pinocchio.OP_FRAME))
+            for j, end in enumerate([*robot.placement[1:], robot.tip_in_last], 1)
+        ]
         self._model, self._data, self._n = model, model.createData(), robot.n
 
     def regressor(self, q: Array, dq: Array, ddq: Array) -> Array:
@@ -32,9 +32,33 @@ class RigidBody:
         matrix = pinocchio.computeJointTorqueRegressor(self._model, self._data, q, dq, ddq)
         return np.array(matrix).reshape(self._n, -1)
 
-    def torque_per_tip_force(self, q: Array) -> Array:
-        """Return J^T, (n, 3): joint torques for a force on the tip, along the base's axes."""
+    def regressors(self, q: Array, dq: Array, ddq: Array) -> Array:
+        """The same for many states, each (samples, n)."""
+        compute, model, data = pinocchio.computeJointTorqueRegressor, self._model, self._data
+        matrices = np.empty((len(q), self._n, 10 * self._n))
+        for row, state in enumerate(zip(*map(np.ascontiguousarray, (q, dq, ddq)), strict=True)):
+            matrices[row] = compute(model, data, *state)
+        return matrices
+
+    def torques(self, inertial: Array, q: Array, dq: Array, ddq: Array) -> Array:
+        """Return the torque for many states, (samples, n). No link's mass may be negative."""
+        model, data = self._model, self._data
+        for j, parameters in enumerate(inertial):
+            solid = np.append(max(parameters[0], 1e-9), parameters[1:])
+            model.inertias[j + 1] = pinocchio.Inertia.FromDynamicParameters(solid)
+        torques = np.empty(np.shape(q))
+        for row, state in enumerate(zip(*map(np.ascontiguousarray, (q, dq, ddq)), strict=True)):
+            torques[row] = pinocchio.rnea(model, data, *state)
+        return torques
+
+    def link_ends(self, q: Array) -> Array:
+        """Return where each link meets the next, and the tip, (n, 3), along the base's axes."""
+        pinocchio.framesForwardKinematics(self._model, self._data, q)
+        return np.array([self._data.oMf[end].translation for end in self._ends])
+
+    def torque_per_force(self, q: Array, link: int = -1) -> Array:
+        """Return J^T, (n, 3): joint torques for a force on a link's end, along the base's axes."""
         jacobian = pinocchio.computeFrameJacobian(
-            self._model, self._data, q, self._tip, pinocchio.LOCAL_WORLD_ALIGNED
+            self._model, self._data, q, self._ends[link], pinocchio.LOCAL_WORLD_ALIGNED
         )
         return np.array(jacobian).reshape(6, -1)[:3].T

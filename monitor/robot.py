@@ -21,6 +21,7 @@ class Robot:
         axis: (n, 3), unit vectors in the joint's own frame.
         inertial: (n, 10), Pinocchio's dynamic parameters of all that is fixed to each link.
         effort_limit: (n,) [N m or N], infinite where the URDF gives none.
+        speed_limit: (n,), likewise.
         tip_in_last: (4, 4), the tip link's frame in the last joint's frame.
     """
 
@@ -34,6 +35,7 @@ class Robot:
     wraps: Mask
     inertial: Array
     effort_limit: Array
+    speed_limit: Array
     position_limits: Array
     tip_in_last: Array
 
@@ -65,7 +67,7 @@ class Robot:
 
         Many URDFs give no effort limit or a token one, so the arm's own weight caps it.
         """
-        weight_n = self.inertial[:, 0].sum() * STANDARD_GRAVITY_M_S2
+        weight_n = self.mass_kg * STANDARD_GRAVITY_M_S2
         lever_m = np.maximum(self.lever_m, self.lever_m[0] / 4)
         scale: Array = weight_n * np.where(self.slides, 1.0, lever_m)
         return np.minimum(self.effort_limit, scale)
@@ -76,6 +78,18 @@ class Robot:
     def load_parameters(self, load: Load) -> Array:
         """Return what a load adds to the last link's dynamic parameters, (10,)."""
         return point_mass(load.mass_kg, (self.tip_in_last @ [*load.centre_m, 1.0])[:3])
+
+    @cached_property
+    def mass_kg(self) -> float:
+        """Of all that moves."""
+        return float(self.inertial[:, 0].sum())
+
+    @cached_property
+    def load_basis(self) -> Array:
+        """(10, 4): the last link's dynamic parameters per unit of `about_tip`, to first order."""
+        tip = self.tip_in_last[:3, 3]
+        turns = [(point_mass(1, tip + step) - point_mass(1, tip - step)) / 2 for step in np.eye(3)]
+        return np.column_stack([point_mass(1, tip), *turns])
 
     def about_tip(self, payload: Payload) -> Array:
         """Return the mass, and the first moment about the tip along the last link's axes."""

@@ -144,6 +144,7 @@ def _robot(model: Model, links: dict[str, str], tip: str | None, held_links: set
         wraps=wraps,
         inertial=np.array([model.inertias[j].toDynamicParameters() for j in ids]),
         effort_limit=np.where(model.effortLimit > 0, model.effortLimit, np.inf),
+        speed_limit=np.where(model.velocityLimit > 0, model.velocityLimit, np.inf),
         position_limits=limits,
         tip_in_last=np.array(end.placement.homogeneous),
     )

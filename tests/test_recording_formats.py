@@ -13,7 +13,7 @@ from tests.support import causes
 from torquewatch import InputError, Settings, load_robot, load_settings, replay, settings_from
 from torquewatch.config.robots import BUILT_IN
 from torquewatch.hardware.logs import mcap_writer
-from torquewatch.offline import open_for
+from torquewatch.offline.opening import open_for
 from torquewatch.records import Notice, NoticeKind, Sample
 
 DEMO = load_settings(BUILT_IN["demo"].with_suffix(".toml"))

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import causes, events_in, stops
 from torquewatch import Monitor, Settings, calibrate, load_robot, replay
-from torquewatch.hardware.logs.plain import PlainLog
 from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.offline.opening import read_whole
 
 
 def score(data, arm, *flags):
@@ -80,8 +80,7 @@ def test_a_programmed_hard_stop_is_no_collision_though_calibration_saw_none_like
 @pytest.mark.parametrize("order", [1, -1])
 def test_ten_seconds_of_a_fast_panda_calibrate_it_for_the_other_ten(data, order):
     robot = load_robot(data / "panda-excite" / "robot.urdf")
-    with PlainLog(data / "panda-excite" / "motion.csv") as log:
-        motion = log.whole()
+    (motion,) = read_whole(data / "panda-excite" / "motion.csv", robot, None).recordings
     seen, unseen = (motion[:10_000], motion[10_000:])[::order]
     calibration = calibrate_recordings([seen], robot, Settings())
     assert causes(events_in(unseen, Monitor(robot, calibration))) == []

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from torquewatch.monitor.core import Monitor
     from torquewatch.monitor.model import TorqueTerms
     from torquewatch.monitor.robot import Robot
-    from torquewatch.offline import Replay, calibrate, replay
+    from torquewatch.offline.commissioning import calibrate
+    from torquewatch.offline.replaying import Replay, replay
     from torquewatch.records import Event, EventKind, State
 else:
     # Names load on first use, because Numba and Pinocchio take a second to import.
@@ -26,7 +27,8 @@ else:
         "monitor.core": ("Monitor",),
         "monitor.model": ("TorqueTerms",),
         "monitor.robot": ("Robot",),
-        "offline": ("Replay", "calibrate", "replay"),
+        "offline.commissioning": ("calibrate",),
+        "offline.replaying": ("Replay", "replay"),
         "records": ("Event", "EventKind", "State"),
     }
 

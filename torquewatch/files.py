@@ -60,7 +60,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 
 
 def check_new(path: PathLike) -> None:
-    """A recording cannot be made again, so none is ever replaced."""
+    """For what cannot be made again, such as a recording or settings."""
     check_output(path)
     if Path(path).exists():
         raise InputError(path, "it exists already", "Choose a new name")

@@ -38,6 +38,7 @@ class Arm(Struct, kw_only=True):
     usual_nm: list[float] | None
     ceilings: Ceilings
     checksum: str
+    calibration_checksum: str | None
 
 
 class Brief(Struct, kw_only=True):

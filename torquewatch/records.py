@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+# Anything larger is as meaningless as inf, and would overflow the filters.
+MAX_READING = 1e7
+
 
 class State(StrEnum):
     """Only `WATCHING` permits motion."""
@@ -237,7 +240,7 @@ class Recording:
     def __len__(self) -> int:
         return len(self.t)
 
-    def __getitem__(self, rows: slice) -> "Recording":
+    def __getitem__(self, rows: slice | Mask) -> "Recording":
         return Recording(
             self.name,
             self.t[rows],

@@ -13,7 +13,7 @@ from torquewatch.config.settings import parse_settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
 from torquewatch.monitor.urdf import parse_urdf
-from torquewatch.offline import monitor_for, play
+from torquewatch.offline.replaying import monitor_for, play
 from torquewatch.records import Event, EventKind, Notice, NoticeKind, ThresholdSet
 
 

@@ -142,6 +142,8 @@ class Robot(View):
     """What does not change while the watcher runs."""
 
     name: str
+    calibration_checksum: str | None
+    """As in the commissioning report."""
     joints: list[JointFacts]
     max_payload_kg: float
     max_recovery_s: float

@@ -87,6 +87,7 @@ async def get_robot(parts: Service) -> schemas.Robot:
     ]
     return schemas.Robot(
         name=arm.name,
+        calibration_checksum=arm.calibration_checksum,
         joints=joints,
         max_payload_kg=arm.ceilings.payload_kg,
         max_recovery_s=settings.recovery.max_s,

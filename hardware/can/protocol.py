@@ -38,6 +38,11 @@ class CanProtocol:
     nodes: list[int]
     gains: list[dict[str, float]]
 
+    @property
+    def default_gains(self) -> list[float]:
+        """By slot."""
+        return [gains.get(quantity, 1.0) for quantity in QUANTITIES for gains in self.gains]
+
     def frame_id(self, base: int, joint: int) -> int:
         return base + self.settings.id_step * self.nodes[joint]
 

@@ -2,17 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 
+from torquewatch.config.wiring import JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, unreadable
+from torquewatch.hardware.joints import TORQUE, Joints, Wiring
+from torquewatch.hardware.logs.flaws import Flaws, without_strays
 from torquewatch.records import Checkpoint, Input, Notice, NoticeKind, Recording
 
 BLOCK_SAMPLES = 4096
+# 83 minutes at 1 kHz, and about 1 GB. Replay has no limit.
+MAX_WHOLE_SAMPLES = 5_000_000
 
 
 class Log(ABC):
@@ -22,6 +28,8 @@ class Log(ABC):
         joint_names: where the log stores them.
         setup: the settings and calibration of the run that wrote it, as JSON by those names.
         checkpoint, layout: how that run's monitor stood before the first sample.
+        default_gains: by slot, where its protocol has any.
+        currents: if its torques are amperes, each channel's Nm/A where the log shows it.
         warnings: complete once the log has been read.
     """
 
@@ -30,39 +38,102 @@ class Log(ABC):
     joint_names: Sequence[str] | None = None
     checkpoint: Checkpoint | None = None
     layout: Mapping[str, Sequence[int]] | None = None
+    default_gains: Sequence[float] = ()
+    currents: Sequence[float | None] | None = None
 
     def __init__(self, path: PathLike) -> None:
         self.name = str(path)
         self.setup: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.joints: Joints | None = None
+        self._flaws, self._opened = Flaws(), ExitStack()
+        self._rewiring: Wiring | None = None
         try:
-            self._file = Path(path).open("rb")  # noqa: SIM115 (closed by __exit__)
-            self._size = Path(path).stat().st_size
-        except OSError as error:
-            raise unreadable(path, "log", error) from error
+            self._open(Path(path))
+        except BaseException:
+            self._opened.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._opened.close()
+
+    @abstractmethod
+    def _open(self, path: Path) -> None:
+        """Read as far as is needed to fill in the attributes."""
+
+    @abstractmethod
+    def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]: ...
+
+    def _applied(self, joints: Joints) -> Wiring:
+        """Return the conversion that `_read` gives its values with."""
+        return Joints.of(joints.names, {}).wiring()
+
+    def _with_own(
+        self, names: Sequence[str], given: Mapping[str, JointSettings]
+    ) -> Mapping[str, JointSettings]:
+        return given
 
     @property
     def progress(self) -> float:
         """The share of the file read so far; 0 for a pipe."""
         return self._file.tell() / self._size if self._size and not self._file.closed else 0.0
 
-    @abstractmethod
+    def wire(self, names: Sequence[str], given: Mapping[str, JointSettings]) -> Joints:
+        """Say which arm it is read for, and how its numbers become that arm's values."""
+        if self.joint_count != len(names):
+            raise InputError(
+                self.name,
+                f"it has columns for {self.joint_count} joints, but the arm has {len(names)} "
+                f"({', '.join(names)})",
+                "Use this arm's own log and URDF. Leave out fingers with log.position, "
+                "log.velocity and log.torque, or end the chain with robot.tip, in a --config file",
+            )
+        if self.joint_names and list(self.joint_names) != list(names):
+            self.warnings.append(
+                f"{self.name}: its joints {', '.join(self.joint_names)} are taken for the arm's, "
+                "in that order."
+            )
+        self.joints = joints = Joints.of(names, self._with_own(names, given))
+        rewiring = joints.wiring(self.default_gains).instead_of(self._applied(joints))
+        self._rewiring = None if rewiring.changes_nothing else rewiring
+        return joints
+
+    @property
+    def is_rewired(self) -> bool:
+        return self._rewiring is not None
+
+    def check_torques(self) -> None:
+        """Refuse amperes that no setting turns into torques."""
+        if self.currents is None or self.joints is None:
+            return
+        if any(self.joints.gain(TORQUE, j) is None for j in range(self.joint_count)):
+            raise InputError(
+                self.name,
+                "it holds motor currents, not torques",
+                "Give every joint its torque_gain in Nm/A; `torquewatch doctor` estimates them",
+            )
+
     def blocks(self, *, with_contact: bool = False) -> Iterator[Recording | Notice]:
-        """Yield all that the log holds, in order."""
+        """Yield all that the log holds, in order. A row that is out of order is a fault."""
+        for block in self._read(with_contact=with_contact):
+            if isinstance(block, Recording):
+                self._flaws.look_at(block)
+                yield _rewired(block, self._rewiring) if self._rewiring else block
+            else:
+                yield block
+        self.warnings += [f"{self.name}: {line}" for line in self._flaws.report()]
 
     def whole(self) -> Recording:
         """Return all samples at once. `contact` marks those to leave out of a calibration."""
-        blocks, off, has_velocity = [], False, self.has_velocity
+        blocks, count, off, has_velocity = [], 0, False, self.has_velocity
         for block in self.blocks(with_contact=True):
             if isinstance(block, Recording):
                 unusable = np.full(len(block), off) if block.contact is None else block.contact
                 blocks.append(replace(block, contact=unusable))
+                self._check_length(count := count + len(block))
             elif block.kind in (NoticeKind.DRIVES_OFF, NoticeKind.DRIVES_ON):
                 off = block.kind is NoticeKind.DRIVES_OFF
             elif block.kind is NoticeKind.NO_VELOCITY:
@@ -72,7 +143,29 @@ class Log(ABC):
             return np.concatenate([getattr(block, name) for block in blocks])
 
         dq = joined("dq") if has_velocity else None
-        return Recording(self.name, joined("t"), joined("q"), dq, joined("tau"), joined("contact"))
+        parts = joined("t"), joined("q"), dq, joined("tau"), joined("contact")
+        kept = without_strays(Recording(self.name, *parts))
+        if len(kept) < count:
+            strays = f"{count - len(kept)} rows that do not fit in with their neighbours' times"
+            self.warnings.append(f"{self.name}: {strays} are left out.")
+        return kept
+
+    def _check_length(self, count: int) -> None:
+        # Twice the limit is refused by estimate, without reading that far.
+        expected = count / self.progress / 2 if self.progress and count > BLOCK_SAMPLES else 0
+        if max(count, expected) > MAX_WHOLE_SAMPLES:
+            raise InputError(
+                self.name,
+                f"it has over {MAX_WHOLE_SAMPLES:,} samples, which only replay can take",
+                "Cut it to some minutes of typical work",
+            )
+
+    def _open_file(self, path: Path) -> None:
+        try:
+            self._file: BinaryIO = self._opened.enter_context(path.open("rb"))
+            self._size = path.stat().st_size
+        except OSError as error:
+            raise unreadable(path, "log", error) from error
 
     def _in_blocks(self, inputs: Iterable[Input], if_empty: str) -> Iterator[Recording | Notice]:
         samples: list[bytes] = []
@@ -92,17 +185,7 @@ class Log(ABC):
             raise InputError(self.name, "it holds no samples", if_empty)
 
 
-def check_joints(log: Log, names: Sequence[str]) -> None:
-    if log.joint_count != len(names):
-        raise InputError(
-            log.name,
-            f"it has columns for {log.joint_count} joints, but the arm has {len(names)} "
-            f"({', '.join(names)})",
-            "Use this arm's own log and URDF. Leave out the columns of fingers, "
-            "or end the chain with robot.tip in a --config file",
-        )
-    if log.joint_names and list(log.joint_names) != list(names):
-        log.warnings.append(
-            f"{log.name} was recorded for the joints {', '.join(log.joint_names)}; "
-            "they are taken in that order."
-        )
+def _rewired(block: Recording, wiring: Wiring) -> Recording:
+    values = block.rows()[:, 1 + wiring.order] * wiring.factor + wiring.offset
+    q, dq, tau = np.split(values, 3, axis=1)
+    return replace(block, q=q, dq=None if block.dq is None else dq, tau=tau)

@@ -1,7 +1,8 @@
 """Reads a recording from its start, with no use of the index that a cut file lacks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -9,8 +10,11 @@ import numpy as np
 from mcap.records import Channel, McapRecord, Message, Metadata
 from mcap.stream_reader import StreamReader
 
+from torquewatch.config.section import Positive
+from torquewatch.config.settings import parse_settings
+from torquewatch.config.wiring import JointSettings
 from torquewatch.errors import InputError
-from torquewatch.files import PathLike
+from torquewatch.hardware.joints import Joints, Wiring
 from torquewatch.hardware.logs.log import Log
 from torquewatch.hardware.logs.mcap_writer import (
     NOTICES,
@@ -31,16 +35,35 @@ StoredLayout = dict[str, tuple[Count, Count]]
 
 
 class McapLog(Log):
-    def __init__(self, path: PathLike) -> None:
-        super().__init__(path)
-        self._records = self._read_records()
-        try:
-            self._read_head()
-        except BaseException:
-            self._file.close()
-            raise
+    """Its values were converted when it was recorded. Other settings undo that first."""
 
-    def blocks(self, *, with_contact: bool = False) -> Iterator[Recording | Notice]:
+    def _open(self, path: Path) -> None:
+        self._open_file(path)
+        self._records = self._read_records()
+        self._read_head()
+
+    def _with_own(
+        self, names: Sequence[str], given: Mapping[str, JointSettings]
+    ) -> Mapping[str, JointSettings]:
+        return {**self._recorded(names), **given}
+
+    def _applied(self, joints: Joints) -> Wiring:
+        return Joints.of(joints.names, self._recorded(joints.names)).wiring(self.default_gains)
+
+    def _recorded(self, names: Sequence[str]) -> dict[str, JointSettings]:
+        """The joints may have been renamed since."""
+        now = dict(zip(self.joint_names or (), names, strict=True))
+        return {
+            now[name]: msgspec.structs.replace(
+                own, reads=now.get(own.reads or ""), torque_reads=now.get(own.torque_reads or "")
+            )
+            for name, own in parse_settings(
+                self.setup.get("settings", "{}"), self.name
+            ).joints.items()
+            if name in now
+        }
+
+    def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         return self._in_blocks(self._inputs(), "Check that the source was sending")
 
     def trace(self) -> tuple[Array, Trace]:
@@ -69,6 +92,10 @@ class McapLog(Log):
             raise InputError(self.name, cause, "Upgrade torquewatch")
         try:
             self.joint_names = msgspec.json.decode(self.setup.get("joints", ""), type=list[str])
+            gains = self.setup.get("default_gains", "[]")
+            self.default_gains = msgspec.json.decode(gains, type=list[Positive])
+            if len(self.default_gains) not in (0, 3 * len(self.joint_names)):
+                raise msgspec.DecodeError
         except msgspec.DecodeError as error:
             raise InputError(self.name, "its list of joints is damaged", RECORD_AGAIN) from error
         self.joint_count = len(self.joint_names)

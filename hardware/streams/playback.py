@@ -10,7 +10,6 @@ from torquewatch.errors import InputError
 from torquewatch.hardware.address import Address
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.formats import open_log
-from torquewatch.hardware.logs.log import check_joints
 from torquewatch.records import FROM_SOURCES, Input, Notice, NoticeKind, Recording, time_of
 
 READ_AHEAD = 5000
@@ -24,7 +23,8 @@ class PlaybackSource:
     def __init__(self, address: Address, joints: Joints, settings: Settings) -> None:
         path = address.url.removeprefix("file://")
         self._log = open_log(path, lambda: joints, settings)
-        check_joints(self._log, joints.names)
+        self._log.wire(joints.names, settings.joints)
+        self._log.check_torques()
         self._queue: queue.Queue[Input] = queue.Queue(READ_AHEAD)
         self._next: Input | None = None
         self._due_at, self._last_t = 0.0, float("nan")

@@ -58,6 +58,8 @@ def calibrate_recordings(
         gravity_m_s2=(x, y, z),
         tool=nominal.tool,
         payload=nominal.payload,
+        torque_lag_s=nominal.torque_lag_s,
+        torque_lacks_gravity=nominal.torque_lacks_gravity,
         sample_period_s=estimated.period_s,
         with_measured_velocity=measured.tuning if measured else None,
         with_estimated_velocity=estimated.tuning,

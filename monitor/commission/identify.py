@@ -1,6 +1,7 @@
 """Identifies inertial parameters and drive terms by least squares, with the URDF as prior.
 
-What the motion cannot show stays at the URDF's value, and keeps the prior's uncertainty.
+What the motion cannot show stays at the URDF's value, and keeps the prior's uncertainty. Every
+link stays a body that could exist.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.signal import lfilter
 
+from torquewatch.monitor.commission.physical import made_physical, nearest_physical
 from torquewatch.monitor.commission.ripple import ripple_frequency
 from torquewatch.monitor.commission.stretches import Fold, Stretch
 from torquewatch.monitor.defaults import default_thresholds
@@ -85,9 +87,7 @@ def _evidence(stretches: Sequence[Stretch], model: Model) -> Evidence:
         )
         # A mean across the turn of a continuous joint would be half a turn off.
         q = np.where(model.robot.wraps, stretch.bins(seen["q"])[:, stretch.stride // 2], q)
-        rigid = np.empty((len(q), n, 10 * n))
-        for row, state in enumerate(zip(q, dq, terms[:, Term.ROTOR], strict=True)):
-            rigid[row] = model.rigid.regressor(*map(np.ascontiguousarray, state))
+        rigid = model.rigid.regressors(q, dq, terms[:, Term.ROTOR])
         weight = duration[:, None] * np.where(np.abs(dq) > REST_SPEED, 1.0, STICKING_WEIGHT)
         for j in range(n if len(q) else 0):
             columns = np.column_stack([rigid[:, j], terms[:, :, j], tau[:, j]])
@@ -137,12 +137,25 @@ def _solve(evidence: Evidence, prior: Model, moved: Mask) -> Model:
         10 * n + n * Term.GRAVITY_GAIN + np.arange(n),
     ]
     covariance = np.linalg.inv(normal) * np.outer(sigma, sigma)
+    fitted = _physical_fit(fitted, covariance, prior)
     return replace(
         prior,
         inertial=fitted[: 10 * n].reshape(n, 10),
         drive=fitted[10 * n :].reshape(TERMS, n),
         gravity_covariance=covariance[np.ix_(static, static)],
     )
+
+
+def _physical_fit(fitted: Array, covariance: Array, prior: Model) -> Array:
+    """Move the links to the nearest physical ones, and the drives' terms along with them."""
+    robot, links = prior.robot, slice(prior.inertial.size)
+    precision = np.linalg.inv(covariance[links, links]).astype(float)
+    best = fitted[links].reshape(-1, 10) - prior.loads
+    start = made_physical(robot.inertial, 1e-3 * robot.mass_kg, 0.1 * robot.lever_m[0])
+    moved = (nearest_physical(best, precision, start) - best).ravel()
+    adjusted: Array = fitted + covariance[:, links] @ (precision @ moved)
+    adjusted[links] = fitted[links] + moved
+    return adjusted
 
 
 def _ripple(stretches: Sequence[Stretch], model: Model) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from torquewatch.config.calibration import Accuracy, Sensitivity, Thresholds
+from torquewatch.monitor.commission.forces import half_sphere
 from torquewatch.monitor.commission.stretches import Stretch, Survey
 from torquewatch.monitor.commission.thresholds import MAX_MARGIN, Pair
 from torquewatch.monitor.defaults import default_thresholds
@@ -69,7 +70,7 @@ def sensitivity(stretches: Sequence[Stretch], model: Model, thresholds: Threshol
     q, limit = np.concatenate(poses), np.concatenate(limits)
     forces = []
     for row in np.linspace(0, len(q) - 1, POSES).astype(int):
-        per_newton = np.abs(model.rigid.torque_per_tip_force(q[row]) @ _directions())
+        per_newton = np.abs(model.rigid.torque_per_force(q[row]) @ half_sphere(DIRECTIONS))
         forces.append((limit[row, :, :, None] / np.maximum(per_newton, 1e-6)).min(axis=1))
     sudden_nm, steady_nm = np.median(limit, axis=0)
     sudden_n, steady_n = np.median(forces, axis=(0, 2))
@@ -79,13 +80,6 @@ def sensitivity(stretches: Sequence[Stretch], model: Model, thresholds: Threshol
         sudden_at_tool_n=float(sudden_n),
         steady_at_tool_n=float(steady_n),
     )
-
-
-def _directions() -> Array:
-    """Return unit vectors spread evenly over a half sphere, (3, DIRECTIONS)."""
-    index = np.arange(DIRECTIONS)
-    z, angle = (index + 0.5) / DIRECTIONS, index * np.pi * (3 - np.sqrt(5))
-    return np.array([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
 
 
 def warnings_on_data(surveys: Sequence[Survey], robot: Robot) -> list[str]:

@@ -134,7 +134,7 @@ def _survey(recording: Recording, model: Model, estimate_velocity: bool) -> Surv
     faulty = seen["open_causes"].astype(int) & DATA_FAULTS != 0
     contact = np.zeros(len(dt), dtype=bool) if recording.contact is None else recording.contact
     contact = contact | (seen["muted"] > 0)
-    usable = ~faulty & (seen["settled"] > 0) & ~_near_contact(np.cumsum(dt), contact)
+    usable = ~faulty & (seen["settled"] > 0) & ~near_contact(np.cumsum(dt), contact)
     return Survey(
         recording=recording,
         usable=usable,
@@ -145,7 +145,7 @@ def _survey(recording: Recording, model: Model, estimate_velocity: bool) -> Surv
     )
 
 
-def _near_contact(clock: Array, contact: Mask) -> Mask:
+def near_contact(clock: Array, contact: Mask) -> Mask:
     moments = np.concatenate([[-1e9], clock[contact], [1e9 + clock.max(initial=0.0)]])
     following = np.searchsorted(moments, clock)
     since, until = clock - moments[following - 1], moments[following] - clock

@@ -6,12 +6,10 @@ from torquewatch.monitor.kernel.events import report
 from torquewatch.monitor.kernel.jit import compiled
 from torquewatch.monitor.kernel.layout import NO_JOINT, Cause, Record
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.records import Array
+from torquewatch.records import MAX_READING, Array
 
 SKIP, RESTART, CONTINUE = range(3)
 
-# Anything larger is as meaningless as inf, and would overflow the filters.
-MAX_READING = 1e7
 MAX_TIME_S = 1e13
 MIN_TIMEOUT_S = 0.1
 TIMEOUT_PERIODS = 5
@@ -112,7 +110,7 @@ def _check_frozen(setup: Record, now: Record, sample: Array) -> None:
         travel = larger(travel, abs(now.step[j]))
     for j in range(n):
         dq, tau = sample[1 + n + j], sample[1 + 2 * n + j]
-        if now.step[j] != 0 or dq != now.given_dq[j] or tau != now.tau[j]:
+        if now.step[j] != 0 or dq != now.given_dq[j] or tau != now.given_tau[j]:
             now.unchanged_s[j] = now.travel_unchanged[j] = 0.0
             now.gravity_when_changed[j] = now.gravity[j]
             now.has_changed[j] = 1
@@ -162,7 +160,7 @@ def accept(setup: Record, now: Record, sample: Array) -> int:
     for j in range(n):
         now.q[j] = sample[1 + j]
         now.given_dq[j] = sample[1 + n + j]
-        now.tau[j] = sample[1 + 2 * n + j]
+        now.tau[j] = now.given_tau[j] = sample[1 + 2 * n + j]
         if not setup.estimate_velocity or verdict == RESTART:
             now.dq[j] = now.given_dq[j]
     now.samples += 1

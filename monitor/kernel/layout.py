@@ -15,6 +15,7 @@ BANK_STAGES = 8
 PAYLOAD_UNKNOWNS = 4
 EVENT_CAPACITY = 128
 NO_JOINT = -1
+HISTORY = 16
 
 
 class Term(IntEnum):
@@ -138,7 +139,9 @@ def _per_joint(*names: str, rows: int | None = None) -> list[tuple[Any, ...]]:
 
 SETUP = np.dtype(
     [
-        *_integers("n", "estimate_velocity", "stop_on_contact"),
+        *_integers("n", "estimate_velocity", "stop_on_contact", "adds_gravity"),
+        *_floats("torque_lag_s"),
+        *_floats("omitted", shape=(MAX_JOINTS, 4)),
         *_floats("timeout_s", "continuous_window_s", "reach_m", "droppable_kg"),
         *_floats("halt_timeout_s", "recovery_speed", "recovery_tool_speed"),
         # Geometry. Row 3 j + c is column c of joint j's rotation: turn + sin q ... + cos q ...
@@ -203,6 +206,10 @@ STATE = np.dtype(
         *_integers("drives_off", "limp"),
         *_floats("waking_s"),
         # Input checks.
+        *_integers("remembered"),
+        *_floats("history", shape=(HISTORY, 1 + 3 * MAX_JOINTS)),
+        *_floats("aligned", shape=(1 + 3 * MAX_JOINTS,)),
+        *_per_joint("given_tau"),
         *_per_joint("step", "given_dq", "rough_dq", "travel_unchanged", "gravity_when_changed"),
         *_integers("has_changed", shape=(MAX_JOINTS,)),
         # Kinematics, along the base's axes.

@@ -12,6 +12,7 @@ from torquewatch.monitor.kernel.dynamics import momentum_terms, place_links
 from torquewatch.monitor.kernel.events import close, report
 from torquewatch.monitor.kernel.handover import allow_old_load, begin_handover
 from torquewatch.monitor.kernel.inputs import RESTART, SKIP, accept
+from torquewatch.monitor.kernel.intake import add_gravity, align
 from torquewatch.monitor.kernel.jit import compiled, entry_point, source_digest
 from torquewatch.monitor.kernel.layout import (
     CAUSES,
@@ -134,12 +135,15 @@ def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
         for index in range(len(rows)):
             if now.event_count > EVENT_ROOM:
                 return index
-            verdict = accept(setup, now, rows[index])
+            align(setup, now, rows[index])
+            verdict = accept(setup, now, now.aligned)
             if verdict == SKIP:
                 now.dt = 0.0
             else:
                 now.settled = now.age >= SETTLING_S
                 place_links(setup, now)
+                if setup.adds_gravity:
+                    add_gravity(setup, now)
                 momentum_terms(setup, now)
                 if verdict == RESTART:
                     restart_drives(setup, now)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 DESCRIPTION = (
     "Collision detection for robot arms from joint torques. Not a certified safety function."
 )
-LOG_FORMAT = "MCAP, a CAN log, or CSV with t,q1..qn,dq1..dqn,tau1..taun in SI"
+LOG_FORMAT = "a recording, a ROS bag, a CAN log, or a table such as t,q1..qn,dq1..dqn,tau1..taun"
 SOURCES = "udp://HOST:PORT, can://socketcan/can0, rtde://HOST, ros2:///TOPIC or file://PATH"
 OUTPUTS = "udp://, can://, gpio://, modbus://, ur-dashboard:// or can-stop://; may be repeated"
 PORT = "of the dashboard and the HTTP service (default: 7410; 0 takes a free one)"
@@ -32,13 +32,30 @@ def parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "Watch a simulated arm being touched, hit, loaded and unplugged.")
     demo.add_argument("--seconds", type=_positive, help="default: at a terminal, until Ctrl-C")
-    demo.add_argument("--port", type=_port, help=PORT)
+    demo.add_argument("--port", type=_sixteen_bits, help=PORT)
     demo.add_argument("--config", metavar="FILE", help="settings to try, such as webhooks")
+
+    doctor = command("doctor", "Name what is wrong with a log's signs, units, order or mounting.")
+    doctor.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
+    _add_arm(doctor)
+    doctor.add_argument("--json", action="store_true", help="print one JSON object")
+    doctor.add_argument("--out", metavar="FILE", help="write the mended settings to this new file")
 
     calibrate = command("calibrate", "Learn an arm's dynamics and thresholds from its own motion.")
     calibrate.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
     _add_arm(calibrate)
     calibrate.add_argument("--out", required=True, metavar="FILE", help="the calibration to write")
+    calibrate.add_argument("--report", metavar="FILE", help="write a commissioning report as HTML")
+    calibrate.add_argument("--previous", metavar="FILE", help="a calibration to show drift from")
+    calibrate.add_argument("--urdf", metavar="FILE", help="write a URDF with the inertias found")
+
+    weigh = command("weigh", "Find the mass and the centre of a payload.")
+    weigh.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
+    _add_arm(weigh)
+    weigh.add_argument("--calibration", metavar="FILE", help="written by calibrate")
+    weigh.add_argument("--json", action="store_true", help="print one JSON object")
+
+    _add_excite(command("excite", "Design a trajectory to calibrate on. It moves nothing."))
 
     replay = command("replay", "List the events that the monitor finds in a log.")
     replay.add_argument("log", metavar="LOG", help=LOG_FORMAT)
@@ -67,7 +84,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--shadow", action="store_true", help="detect and record, but send nothing")
     run.add_argument("--record", metavar="FILE", help="save the run as a new .mcap file")
     run.add_argument("--state-dir", metavar="DIR", help="default: ~/.local/state/torquewatch")
-    run.add_argument("--port", type=_port, help=PORT)
+    run.add_argument("--port", type=_sixteen_bits, help=PORT)
 
     status = control("status", "Say how a running watcher stands.")
     status.add_argument("--json", action="store_true", help="print one JSON object")
@@ -84,16 +101,48 @@ def _add_arm(command: argparse.ArgumentParser) -> None:
     command.add_argument("--config", metavar="FILE", help="settings, as TOML")
 
 
-def _positive(text: str) -> float:
+def _add_excite(excite: argparse.ArgumentParser) -> None:
+    _add_arm(excite)
+    excite.add_argument("--out", required=True, metavar="FILE", help="the CSV to write")
+    excite.add_argument("--start", type=_number, nargs="+", metavar="Q", help="default: mid-range")
+    corners = ("XMIN", "YMIN", "ZMIN", "XMAX", "YMAX", "ZMAX")
+    excite.add_argument("--box", type=_number, nargs=6, metavar=corners, help="in the base's frame")
+    for flag, kind, default, meaning in (
+        ("--seconds", _positive, 12, "the period"),
+        ("--rate", _positive, 250, "rows a second"),
+        ("--swing", _positive, 1.2, "how far a joint may go from its start, in rad"),
+        ("--speed", _share, 0.5, "the share of each speed limit to use"),
+        ("--acceleration", _positive, 4, "in rad/s2"),
+        ("--torque", _share, 0.7, "the share of each torque limit to use; friction needs the rest"),
+        ("--seed", _sixteen_bits, 0, "another gives another trajectory"),
+    ):
+        excite.add_argument(
+            flag, type=kind, default=default, help=f"{meaning} (default: {default})"
+        )
+
+
+def _number(text: str) -> float:
     try:
-        if 0 < float(text) < math.inf:
+        if math.isfinite(float(text)):
             return float(text)
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number")
 
 
-def _port(text: str) -> int:
+def _share(text: str) -> float:
+    if _positive(text) > 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share up to 1")
+    return float(text)
+
+
+def _positive(text: str) -> float:
+    if _number(text) <= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
+def _sixteen_bits(text: str) -> int:
     if not (text.isdecimal() and int(text) < 1 << 16):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 65535")
     return int(text)

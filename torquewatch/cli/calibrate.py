@@ -1,22 +1,65 @@
 """`torquewatch calibrate`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.compiling import compile_notice
-from torquewatch.config.calibration import Calibration
-from torquewatch.files import check_output
-from torquewatch.offline import calibrate
-from torquewatch.terminal import show, show_table
+from torquewatch.cli.doctor import show_findings
+from torquewatch.config.calibration import Calibration, load_calibration
+from torquewatch.config.robots import read_urdf
+from torquewatch.config.settings import Settings
+from torquewatch.errors import InputError
+from torquewatch.files import check_output, write_whole
+from torquewatch.loading import make_monitor
+from torquewatch.monitor.defaults import calibration_warnings
+from torquewatch.monitor.urdf_export import identified_urdf
+from torquewatch.offline.commissioning import calibrate_checked, try_examining
+from torquewatch.offline.opening import read_whole
+from torquewatch.terminal import show, show_table, tell
 
 
 def main(args: Namespace) -> int:
     settings = given_settings(args)
     robot = named_robot(args, settings)
-    check_output(args.out, [*args.logs, robot, args.config])
+    _check_outputs(args, robot)
+    material = read_whole(args.logs, robot, settings)
+    previous = args.previous and load_calibration(args.previous)
     with compile_notice():
-        calibration = calibrate(args.logs, robot, settings)
+        if previous:
+            make_monitor(material.robot, args.previous, Settings())  # Refuses another arm's.
+        if (checkup := try_examining(material)) and checkup.findings:
+            show_findings(checkup)
+        calibration = calibrate_checked(material, checkup)
+    extras = {}
+    if args.report:
+        from torquewatch.offline.report import commissioning_report
+
+        extras[args.report] = commissioning_report(material, calibration, previous)
+    if args.urdf:
+        model = make_monitor(material.robot, calibration, material.settings).model
+        extras[args.urdf] = identified_urdf(read_urdf(robot), model)
     calibration.save(args.out)
+    for path, text in extras.items():
+        write_whole(path, text.encode(errors="replace"))
+    _show_summary(calibration)
+    show(f"Wrote {' and '.join([args.out, *extras])}. Its checksum is {calibration.checksum}.")
+    for warning in calibration_warnings(calibration):
+        tell(f"WARNING: {warning}")
+    return 0
+
+
+def _check_outputs(args: Namespace, robot: str) -> None:
+    if args.previous and not args.report:
+        raise InputError("--previous", "the drift is shown in the report", "Give --report too")
+    outputs = [args.out, *filter(None, (args.report, args.urdf))]
+    if len({Path(path).resolve() for path in outputs}) < len(outputs):
+        raise InputError(args.out, "two outputs have one name", "Give each its own")
+    for path in outputs:
+        check_output(path, [*args.logs, robot, args.config, args.previous])
+
+
+def _show_summary(calibration: Calibration) -> None:
     report = calibration.report
     show(
         f"{calibration.robot}: {report.usable_s:.0f} s of usable data "
@@ -32,8 +75,6 @@ def main(args: Namespace) -> int:
     show()
     for warning in report.warnings:
         show(f"Warning: {warning}")
-    show(f"Wrote {args.out}.")
-    return 0
 
 
 def _show_accuracy(calibration: Calibration) -> None:

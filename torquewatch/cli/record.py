@@ -11,13 +11,13 @@ from contextlib import closing
 from pathlib import Path
 
 from torquewatch.cli.common import given_settings, named_robot, required
-from torquewatch.config.settings import Settings, recorded_settings
+from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_new
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.mcap_writer import McapWriter
 from torquewatch.hardware.source import Source
-from torquewatch.hardware.sources import open_source
+from torquewatch.hardware.sources import open_source, source_setup
 from torquewatch.loading import load_robot
 from torquewatch.records import Input, NoticeKind
 from torquewatch.terminal import show, tell
@@ -35,7 +35,7 @@ def main(args: Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: ending.set())
     with closing(open_source(url, joints, settings)) as source, ThreadPoolExecutor(1) as pool:
-        setup = {"settings": recorded_settings(settings)}
+        setup = source_setup(url, joints, settings)
         # In a thread, so that a slow disk does not make the source overflow.
         writing = pool.submit(_write, McapWriter(args.out, joints.names, setup), inputs)
         writing.add_done_callback(lambda _: ending.set())

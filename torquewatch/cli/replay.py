@@ -10,7 +10,8 @@ from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.plot import ResidualPlot, check_image_path
 from torquewatch.files import check_output
-from torquewatch.offline import Replay, monitor_for, open_for, play
+from torquewatch.offline.opening import open_for
+from torquewatch.offline.replaying import Replay, monitor_for, play
 from torquewatch.terminal import Progress, show, show_table, tell
 
 REPLAY_VERSION = 1

@@ -6,7 +6,8 @@ import secrets
 import msgspec
 
 from torquewatch.config.robots import read_urdf
-from torquewatch.config.settings import recorded_settings
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.sources import source_setup
 from torquewatch.link import Arm, Brief
 from torquewatch.monitor.checkpoint import LAYOUT
 from torquewatch.monitor.core import Monitor
@@ -15,7 +16,7 @@ from torquewatch.watcher.plan import Plan
 
 def make_brief(plan: Plan, monitor: Monitor) -> Brief:
     robot, calibration, settings = monitor.model.robot, monitor.calibration, plan.settings
-    setup = {"settings": recorded_settings(settings)}
+    setup = source_setup(plan.source, Joints.of(robot.joints, settings.joints), settings)
     if calibration:
         setup["calibration"] = msgspec.json.encode(calibration).decode()
     deciding = [robot.model_hash, setup, plan.source, [address.url for address in plan.outputs]]
@@ -29,6 +30,7 @@ def make_brief(plan: Plan, monitor: Monitor) -> Brief:
             usual_nm=calibration.report.sensitivity.sudden_nm if calibration else None,
             ceilings=monitor.ceilings,
             checksum=hashlib.sha256(msgspec.json.encode(deciding)).hexdigest(),
+            calibration_checksum=calibration.checksum if calibration else None,
         ),
         settings=settings,
         shadow=not plan.outputs,

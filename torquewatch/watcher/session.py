@@ -13,7 +13,7 @@ from torquewatch.hardware.outputs.output import StopOutput
 from torquewatch.hardware.sources import open_source
 from torquewatch.link import SERVICE_LOCK, Request
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.defaults import UNCALIBRATED
+from torquewatch.monitor.defaults import calibration_warnings
 from torquewatch.records import Notice, NoticeKind, State
 from torquewatch.watcher.briefing import make_brief
 from torquewatch.watcher.desk import Desk
@@ -36,7 +36,7 @@ class Session:
     def __init__(self, plan: Plan, monitor: Monitor, latch: Latch, stack: ExitStack) -> None:
         settings, robot = plan.settings, monitor.model.robot
         joints = Joints.of(robot.joints, settings.joints)
-        self.warnings = [] if monitor.calibration else [UNCALIBRATED]
+        self.warnings = calibration_warnings(monitor.calibration)
         # The service of a watcher that was killed may still be storing its last changes.
         with wait_for_lock(plan.state_dir / SERVICE_LOCK):
             adjustments = load_adjustments(plan.state_dir, robot.model_hash)

@@ -1,25 +1,19 @@
-"""Work on logs: calibrate an arm from them, or replay one."""
+"""Replays a log through the monitor."""
 
-import os
-from collections.abc import Callable, Container, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 
-from torquewatch.config.calibration import Calibration, parse_calibration
-from torquewatch.config.settings import Settings, parse_settings
-from torquewatch.errors import InputError
+from torquewatch.config.settings import Settings
 from torquewatch.files import PathLike
-from torquewatch.hardware.joints import Joints
-from torquewatch.hardware.logs.formats import open_log
-from torquewatch.hardware.logs.log import Log, check_joints
+from torquewatch.hardware.logs.log import Log
 from torquewatch.loading import CalibrationLike, RobotLike, as_robot, make_monitor
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.defaults import UNCALIBRATED
+from torquewatch.monitor.defaults import calibration_warnings
 from torquewatch.monitor.engine import Signals
 from torquewatch.monitor.kernel.inputs import MAX_TIME_S
+from torquewatch.offline.opening import open_for, recorded_calibration, recorded_settings
 from torquewatch.records import Event, Notice, NoticeKind
 
 # Noise reaches the filters differently at another sample rate.
@@ -37,28 +31,6 @@ class Replay:
     warnings: list[str]
 
 
-def calibrate(
-    logs: PathLike | Iterable[PathLike], robot: RobotLike, settings: Settings | None = None
-) -> Calibration:
-    """Learn an arm's dynamics and thresholds from logs of ordinary motion."""
-    # SciPy is slow to import, and replay has no use for it.
-    from torquewatch.monitor.commission.calibrate import calibrate_recordings
-
-    paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
-    if not paths:
-        raise InputError("calibrate", "no log was given", "Name at least one")
-    with ExitStack() as stack:
-        opened = [stack.enter_context(open_for(path, robot, settings)) for path in paths]
-        settings = settings or _recorded_settings(opened[0])
-        arm = as_robot(robot, settings, opened[0].joint_count)
-        for log in opened:
-            check_joints(log, arm.joints)
-        recordings = [log.whole() for log in opened]
-    calibration = calibrate_recordings(recordings, arm, settings)
-    calibration.report.warnings.extend(warning for log in opened for warning in log.warnings)
-    return calibration
-
-
 def replay(
     log: PathLike,
     robot: RobotLike,
@@ -70,28 +42,22 @@ def replay(
         return play(opened, monitor_for(opened, robot, calibration, settings))
 
 
-def open_for(path: PathLike, robot: RobotLike, settings: Settings | None) -> Log:
-    given = settings or Settings()
-    return open_log(
-        path, lambda: Joints.of(as_robot(robot, given, None).joints, given.joints), given
-    )
-
-
 def monitor_for(
     log: Log, robot: RobotLike, calibration: CalibrationLike, settings: Settings | None
 ) -> Monitor:
     """What is not given comes from the run that wrote the log, if it was one."""
-    settings = settings or _recorded_settings(log)
-    stored = log.setup.get("calibration")
-    recorded = parse_calibration(stored, log.name) if stored else None
+    settings = settings or recorded_settings(log)
+    recorded = recorded_calibration(log)
     if calibration is None and not settings.robot.calibration:
         calibration = recorded
     arm = as_robot(robot, settings, log.joint_count)
-    check_joints(log, arm.joints)
+    log.wire(arm.joints, settings.joints)
+    log.check_torques()
     monitor = make_monitor(arm, calibration, settings, has_velocity=log.has_velocity)
     if log.checkpoint:
-        # Under another model the stored filters would jump, so they settle anew.
-        monitor.restore(log.checkpoint, log.layout if monitor.calibration == recorded else None)
+        # Under another model or wiring the stored filters would jump, so they settle anew.
+        is_same = monitor.calibration == recorded and not log.is_rewired
+        monitor.restore(log.checkpoint, log.layout if is_same else None)
     return monitor
 
 
@@ -129,21 +95,15 @@ def play(
     )
 
 
-def _recorded_settings(log: Log) -> Settings:
-    settings = parse_settings(log.setup.get("settings", "{}"), log.name)
-    # Its paths were those of another machine.
-    robot = msgspec.structs.replace(settings.robot, urdf=None, calibration=None)
-    return msgspec.structs.replace(settings, robot=robot)
-
-
 def _warnings(monitor: Monitor, samples: int, duration_s: float) -> list[str]:
     if monitor.calibration is None:
-        return [UNCALIBRATED]
+        return calibration_warnings(None)
     usual_hz = 1 / monitor.calibration.sample_period_s
     rate_hz = samples / duration_s if duration_s else usual_hz
     if 1 / RATE_TOLERANCE < rate_hz / usual_hz < RATE_TOLERANCE:
-        return []
+        return calibration_warnings(monitor.calibration)
     return [
+        *calibration_warnings(monitor.calibration),
         f"This log has {rate_hz:.0f} samples a second and the calibration's had {usual_hz:.0f}, "
-        "so its thresholds may not suit. Calibrate at the rate that you watch at."
+        "so its thresholds may not suit. Calibrate at the rate that you watch at.",
     ]

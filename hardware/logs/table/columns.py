@@ -1,0 +1,248 @@
+"""Which columns hold the time and the joints, by the names that known programs give them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from torquewatch.config.checks import suggest
+from torquewatch.config.tables import LogSettings
+from torquewatch.errors import InputError
+from torquewatch.hardware.joints import POSITION, QUANTITIES, TORQUE, VELOCITY, Joints
+from torquewatch.hardware.logs.names import match_names, mismatch
+
+# By quantity, the most trusted first. Targets and estimates, such as tau_J_d, match none.
+STEMS = (
+    ("actual_q", "q", "position", "pos", "joint_position"),
+    ("actual_qd", "dq", "qd", "velocity", "vel", "joint_velocity"),
+    (
+        "actual_current_as_torque",
+        "tau_j",
+        "tau",
+        "effort",
+        "torque",
+        "joint_torque",
+        "actual_current",
+    ),
+)
+TIMES = ("t", "time", "timestamp", "stamp", "__time", "seconds", "datetime", "date", "duration")
+INDEXED = re.compile(r"(?P<front>.*[./])??(?P<stem>[a-z_]+?)[\[_. ]?(?P<index>\d{1,3})\]?")
+NAMED = re.compile(
+    r"(?P<front>.*/)?(?P<joint>[^/]+)[/._ ](?P<stem>position|velocity|effort|torque)"
+)
+WITH_UNIT = re.compile(r"(.+?)(?:\s*[\[(]([^\d\[(][^\[(]*)[\])]|_(s|ms|us|ns|deg|rad))")
+ANGLES = {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180, "m": 1.0, "mm": 1e-3}
+SI_PER_UNIT = (
+    ANGLES,
+    {f"{unit}/s": si for unit, si in ANGLES.items()} | {"rpm": math.tau / 60},
+    {"nm": 1.0, "n m": 1.0, "n.m": 1.0, "n*m": 1.0, "n": 1.0, "mnm": 1e-3, "a": 1.0, "ma": 1e-3},
+)
+MAP_THEM = "Or name its columns as log.time, log.position and log.torque in a --config file"
+EXPECTED = f"Start it with the header t,q1..qn,dq1..dqn,tau1..taun (dq is optional). {MAP_THEM}"
+
+
+@dataclass(frozen=True)
+class Header:
+    """Names in lower case and without their units. Empty for a table that has none."""
+
+    names: list[str]
+    units: list[str]
+
+    @classmethod
+    def of(cls, cells: Sequence[str], units_below: Sequence[str] = ()) -> "Header":
+        names, units = [], []
+        for k, cell in enumerate(cells):
+            name = _plain(cell)
+            match = WITH_UNIT.fullmatch(name)
+            below = _plain(units_below[k]).strip("[]()") if k < len(units_below) else ""
+            names.append(match[1] if match else name)
+            units.append(match[2] or match[3] if match else below)
+        return cls(names, units)
+
+    def unit(self, column: int) -> str:
+        return self.units[column] if column < len(self.units) else ""
+
+
+@dataclass
+class Columns:
+    """Columns count from 0.
+
+    Attributes:
+        groups: by quantity, a column for each joint. That of the velocity may be empty.
+        nanoseconds: the column that holds the fraction of `time`, if one does.
+        labels: what the name columns of a ROS export hold in the rows of this arm.
+        sparse: rows without joint values belong to other topics.
+    """
+
+    groups: list[list[int]]
+    time: int = 0
+    nanoseconds: int | None = None
+    contact: int | None = None
+    joint_names: list[str] | None = None
+    labels: dict[int, str] = field(default_factory=dict)
+    sparse: bool = False
+
+
+def find_columns(
+    header: Header, row: Sequence[str], given: LogSettings, joints: Callable[[], Joints], place: str
+) -> Columns:
+    """`row` is one of data, and the other rows are taken to be like it."""
+    if given.position or given.torque:
+        columns, front = _mapped(header, len(row), given), ""
+    elif not header.names:
+        raise InputError(place, "it has no header, so its columns are unknown", EXPECTED)
+    else:
+        columns, front = _recognised(header, row, given, joints, place)
+    if given.time is not None:
+        columns.time = _column("time", given.time, header, len(row))
+    else:
+        _find_time(columns, header, row, front, place)
+    if given.contact is not None:
+        columns.contact = _column("contact", given.contact, header, len(row))
+    elif "contact" in header.names:
+        columns.contact = header.names.index("contact")
+    return columns
+
+
+def si_factors(columns: Columns, header: Header, given: LogSettings, place: str) -> list[float]:
+    factors = []
+    for quantity, group in enumerate(columns.groups):
+        for column in group:
+            unit = header.unit(column)
+            if quantity != TORQUE and given.angle_unit:
+                unit = given.angle_unit + "/s" * (quantity == VELOCITY)
+            if unit and unit not in SI_PER_UNIT[quantity]:
+                raise InputError(
+                    place,
+                    f"{header.names[column]} is in {unit!r}",
+                    f"Use one of {', '.join(SI_PER_UNIT[quantity])}; or take the unit out of the "
+                    f"header and set joints.NAME.{QUANTITIES[quantity]}_gain",
+                )
+            factors.append(SI_PER_UNIT[quantity].get(unit, 1.0))
+    return factors
+
+
+def holds_currents(columns: Columns, header: Header) -> bool:
+    first = columns.groups[TORQUE][0]
+    named = header.names and re.fullmatch(r"actual_current_?\d+", header.names[first])
+    return bool(named or header.unit(first) in ("a", "ma"))
+
+
+def _plain(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", cell).replace("\u03bc", "u")
+    return text.strip("\ufeff\u200b #%*:'\"").lower()
+
+
+def _column(key: str, name: int | str, header: Header, width: int) -> int:
+    if isinstance(name, int):
+        if not 1 <= name <= width:
+            cause = f"the log has no column {name}"
+            raise InputError(f"log.{key}", cause, f"Give a number from 1 to {width}")
+        return name - 1
+    (plain,) = Header.of([name]).names
+    if (count := header.names.count(plain)) != 1:
+        remedy = suggest(plain, header.names) if header.names and not count else "Give its number"
+        raise InputError(f"log.{key}", f"the log has {count or 'no'} columns {name!r}", remedy)
+    return header.names.index(plain)
+
+
+def _mapped(header: Header, width: int, given: LogSettings) -> Columns:
+    groups = [[_column(k, one, header, width) for one in getattr(given, k)] for k in QUANTITIES]
+    n = len(groups[POSITION])
+    if len(groups[TORQUE]) != n or len(groups[VELOCITY]) not in (0, n):
+        cause = "position, velocity and torque list different numbers of columns"
+        raise InputError("log", cause, "Give each a column per joint; velocity may be left out")
+    return Columns(groups)
+
+
+def _recognised(
+    header: Header, row: Sequence[str], given: LogSettings, joints: Callable[[], Joints], place: str
+) -> tuple[Columns, str]:
+    """Return the columns, and what their names start with, such as a topic."""
+    # By that start, then by stem, then by the joint's number or name.
+    found: dict[str, dict[str, dict[int | str, list[int]]]] = {}
+    for column, name in enumerate(header.names):
+        if match := NAMED.fullmatch(name) or INDEXED.fullmatch(name):
+            joint = match["joint"] if match.re is NAMED else int(match["index"])
+            by_stem = found.setdefault(match["front"] or "", {})
+            by_stem.setdefault(match["stem"], {}).setdefault(joint, []).append(column)
+    front = _choose_front(found, given.topic, header, place)
+    stems = [next((stem for stem in known if stem in found[front]), None) for known in STEMS]
+    keys = _joint_keys([found[front][stem] for stem in stems if stem])
+    columns = Columns([], sparse=header.names[0] == "__time")
+    if isinstance(keys[0], str):
+        keys = list(_matched(columns, list(map(str, keys)), joints(), place))
+    elif named := found[front].get("name"):
+        cells = {row[column]: (key, column) for key, (column, *_) in named.items()}
+        chosen = _matched(columns, list(cells), joints(), place)
+        keys, columns.labels = [cells[n][0] for n in chosen], {cells[n][1]: n for n in chosen}
+    for stem in stems:
+        by_joint = found[front][stem] if stem else {}
+        if stem and (missing := [f"{stem}{key}" for key in keys if key not in by_joint]):
+            raise InputError(place, f"missing columns: {', '.join(missing[:24])}", EXPECTED)
+        if twice := [key for key in keys if len(by_joint.get(key, ())) > 1]:
+            raise InputError(
+                place, f"column {stem}{twice[0]} appears twice", "Remove or rename one"
+            )
+        columns.groups.append([by_joint[key][0] for key in keys if stem])
+    return columns, front
+
+
+def _choose_front(
+    found: dict[str, dict[str, dict[int | str, list[int]]]],
+    topic: str | None,
+    header: Header,
+    place: str,
+) -> str:
+    def having(quantity: int) -> list[str]:
+        return [front for front, stems in found.items() if stems.keys() & STEMS[quantity]]
+
+    whole = [front for front in having(POSITION) if front in having(TORQUE)]
+    if not whole:
+        sample = ", ".join(name[-40:] for name in header.names[:5])
+        if having(TORQUE):
+            raise InputError(place, "it has no columns of joint positions", EXPECTED)
+        if having(POSITION) or any(name.startswith(("/", "field.")) for name in header.names):
+            cause = "it holds no measured torque or current: no tau, effort or torque columns"
+            raise InputError(place, cause, f"Export a topic that has them. {MAP_THEM}")
+        raise InputError(place, f"no joint column is known among {sample!r}", EXPECTED)
+    if topic and (chosen := [one for one in whole if one.strip("/") == topic.lower().strip("/")]):
+        return chosen[0]
+    if len(whole) > 1:
+        cause = f"it has several sets of joints: {', '.join(one.rstrip('/') for one in whole)}"
+        raise InputError(place, cause, "Name the measured one as log.topic")
+    return whole[0]
+
+
+def _joint_keys(groups: Sequence[dict[int | str, list[int]]]) -> list[int | str]:
+    keys = [key for group in groups for key in group]
+    if numbers := [key for key in keys if isinstance(key, int)]:
+        return list(range(min(*numbers, 1), max(numbers) + 1))
+    return list(dict.fromkeys(keys))
+
+
+def _matched(columns: Columns, names: list[str], joints: Joints, place: str) -> list[str]:
+    if (matched := match_names(names, joints)) is None:
+        raise InputError(place, *mismatch(names, joints))
+    same = [name.lower() for name in matched] == [name.lower() for name in joints.names]
+    columns.joint_names = None if same else matched
+    return matched
+
+
+def _find_time(
+    columns: Columns, header: Header, row: Sequence[str], front: str, place: str
+) -> None:
+    """A message's own stamp comes first, since the recorder's time has the network's jitter."""
+    names = header.names
+    for stamp in (f"{front}header.stamp", f"{front}header/stamp", f"{front}header/stamp/sec"):
+        if stamp in names and row[names.index(stamp)].strip("0.,"):
+            columns.time = names.index(stamp)
+            if stamp.endswith("/sec") and (fraction := stamp[:-3] + "nanosec") in names:
+                columns.nanoseconds = names.index(fraction)
+            return
+    if (name := next((name for name in TIMES if name in names), None)) is None:
+        raise InputError(place, "missing columns: t", "Add it, or name the time as log.time")
+    if names.count(name) > 1:
+        raise InputError(place, f"column {name} appears twice", "Remove or rename one")
+    columns.time = names.index(name)

@@ -1,0 +1,125 @@
+"""What the start of a table tells of the whole."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torquewatch.config.tables import LogSettings
+from torquewatch.errors import InputError
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs.table import cells
+from torquewatch.hardware.logs.table.clock import TIME_OF_DAY
+from torquewatch.hardware.logs.table.columns import (
+    EXPECTED,
+    Columns,
+    Header,
+    find_columns,
+    si_factors,
+)
+
+SURVEYED_LINES = 200
+SPLIT_LINES = 12
+# The controller's own ratio is steady while a joint is not told to move.
+GAIN_SPREAD = 0.03
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`skipped` lines come before the data, whose first `rows` have `width` cells each."""
+
+    separator: str
+    decimal_mark: str
+    skipped: int
+    width: int
+    header: Header
+    columns: Columns
+    factors: list[float]
+    has_dates: bool
+    rows: list[list[str]]
+
+
+def survey(start: bytes, given: LogSettings, joints: Callable[[], Joints], name: str) -> Survey:
+    lines = [line.decode(errors="replace") for line in start.split(b"\n", SURVEYED_LINES)]
+    lines = lines[:SURVEYED_LINES]
+    if not (filled := [line for line in lines if line.strip()]):
+        raise InputError(name, "the log is empty", EXPECTED)
+    separator = given.separator or cells.find_separator(filled[-SPLIT_LINES:])
+    table = [cells.split(line, separator) for line in lines]
+    if (first := next((k for k, row in enumerate(table) if cells.is_data(row)), None)) is None:
+        raise InputError(name, "it has no samples: no row of numbers starts it", EXPECTED)
+    width = statistics.mode(len(row) for row in table[first:] if cells.is_data(row))
+    rows = [row for row in table[first:] if len(row) == width and cells.is_data(row)]
+    line, header, columns = _read_header(table[:first], rows, given, joints, name)
+    used = [row[column] for row in rows for group in columns.groups for column in group]
+    return Survey(
+        separator=separator,
+        decimal_mark=given.decimal_mark or cells.find_decimal_mark(used),
+        skipped=line,
+        width=width,
+        header=header,
+        columns=columns,
+        factors=si_factors(columns, header, given, name),
+        has_dates=any(TIME_OF_DAY.fullmatch(row[columns.time]) for row in rows[:3]),
+        rows=rows,
+    )
+
+
+def _read_header(
+    above: Sequence[list[str]],
+    rows: Sequence[list[str]],
+    given: LogSettings,
+    joints: Callable[[], Joints],
+    name: str,
+) -> tuple[int, Header, Columns]:
+    """Try each line above the data that could be a header, since a title may look like one."""
+    fullest = max(rows, key=lambda row: sum(map(bool, row)))
+    refusals = []
+    for k, row in enumerate(above):
+        names = row[1:] if row[:1] in (["#"], ["%"]) else row
+        if sum(map(bool, names)) < 3:
+            continue
+        below = above[k + 1] if k + 1 < len(above) and len(above[k + 1]) == len(row) else []
+        units = below if not any(any(map(str.isdigit, cell)) for cell in below) else []
+        header, place = Header.of(names, units), f"{name}, line {k + 1}"
+        try:
+            _check_width(header, fullest, place)
+            return k + 1 + bool(units), header, find_columns(header, fullest, given, joints, place)
+        except InputError as refusal:
+            refusals.append((abs(len(names) - len(fullest)), k, refusal))
+    if refusals and not isinstance(given.time, int):
+        raise min(refusals)[2]
+    return len(above), Header([], []), find_columns(Header([], []), fullest, given, joints, name)
+
+
+def _check_width(header: Header, row: Sequence[str], place: str) -> None:
+    """A separator at the end of the one or the other is harmless."""
+    if any(header.names[len(row) :]) or any(row[len(header.names) :]):
+        raise InputError(
+            place,
+            f"the header has {len(header.names)} columns and the rows have {len(row)}",
+            "Give each column one name; with decimal commas, separate columns by semicolons",
+        )
+
+
+def controller_gains(found: Survey, joints: int) -> list[float | None]:
+    """Return Nm/A from a UR's own targets, where the log has those and the joint is loaded."""
+
+    def gain(j: int) -> float | None:
+        names = [f"target_{what}_{j}" for what in ("moment", "current", "qd")]
+        if not set(names) <= set(found.header.names):
+            return None
+        at = list(map(found.header.names.index, names))
+        ratios = []
+        for row in found.rows:
+            try:
+                moment, current, speed = (cells.number(row[k], found.decimal_mark) for k in at)
+            except ValueError:
+                continue
+            if current and speed == 0 and moment / current > 0:
+                ratios.append(moment / current)
+        if len(ratios) < 2:
+            return None
+        low, middle, high = statistics.quantiles(ratios)
+        return middle if high - low < GAIN_SPREAD * middle else None
+
+    return list(map(gain, range(joints)))

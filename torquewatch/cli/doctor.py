@@ -1,0 +1,56 @@
+"""`torquewatch doctor`."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+
+from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.files import check_new, write_whole
+from torquewatch.offline.commissioning import Checkup, examine
+from torquewatch.offline.mending import as_toml
+from torquewatch.offline.opening import read_whole
+from torquewatch.terminal import show, tell
+
+DOCTOR_VERSION = 1
+FOUND = 1
+
+
+def main(args: Namespace) -> int:
+    settings = given_settings(args)
+    if args.out is not None:
+        check_new(args.out)
+    material = read_whole(args.logs, named_robot(args, settings), settings, allow_currents=True)
+    for warning in material.warnings:
+        tell(f"Warning: {warning}")
+    checkup = examine(material)
+    if args.json:
+        result = {
+            "version": DOCTOR_VERSION,
+            "findings": list(map(asdict, checkup.findings)),
+            "settings": checkup.lines,
+            "unknown": checkup.unknown,
+            "warnings": material.warnings,
+        }
+        print(json.dumps(result, indent=1))
+    else:
+        show_findings(checkup)
+        show("What this recording cannot show:")
+        for line in checkup.unknown:
+            show(f"- {line}")
+    if args.out is not None:
+        private = 0o600 if checkup.mended.webhooks else 0o666
+        write_whole(args.out, as_toml(checkup.mended).encode(), private)
+        tell(f"Wrote the whole settings, mended, to {args.out}.")
+    return FOUND if checkup.findings else 0
+
+
+def show_findings(checkup: Checkup) -> None:
+    for finding in checkup.findings:
+        show(f"{finding.code:<16}{f'{finding.joint}: ' if finding.joint else ''}{finding.message}")
+    if not checkup.findings:
+        show("Nothing is found wrong.")
+    show()
+    if checkup.lines:
+        show("To mend this, put these lines in the --config file, in place of the same keys:")
+        for line in ("", *checkup.lines.split("\n"), ""):
+            show(line)

@@ -1,0 +1,78 @@
+"""Checks logs, and calibrates an arm from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from torquewatch.config.calibration import Calibration
+from torquewatch.config.settings import Settings
+from torquewatch.errors import InputError
+from torquewatch.files import PathLike
+from torquewatch.hardware.joints import TORQUE
+from torquewatch.loading import RobotLike
+from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.doctor import diagnose
+from torquewatch.monitor.commission.doctor.findings import Code, Finding
+from torquewatch.monitor.model import nominal_model
+from torquewatch.offline.mending import changed_lines, mended_settings, with_fixes
+from torquewatch.offline.opening import Material, read_whole
+
+# A fit takes a payload in, and a slow rate is no error of the model.
+HARMLESS_TO_A_FIT = (Code.PAYLOAD, Code.RATE)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """`lines` is the TOML that turns the settings into `mended`."""
+
+    findings: list[Finding]
+    unknown: list[str]
+    mended: Settings
+    lines: str
+
+
+def examine(material: Material) -> Checkup:
+    log, settings = material.logs[0], material.settings
+    assert log.joints is not None
+    currents = log.currents
+    if currents is not None:
+        given = [log.joints.gain(TORQUE, channel) for channel in range(log.joint_count)]
+        if all(given):
+            currents = None
+        elif any(given):
+            log.check_torques()
+        else:
+            currents = [currents[channel] for channel in log.joints.channels(TORQUE)]
+    diagnosis = diagnose(material.recordings, nominal_model(material.robot, settings), currents)
+    before, after = mended_settings(settings, log, material.robot, diagnosis)
+    findings = with_fixes(diagnosis.findings, before, after)
+    return Checkup(findings, diagnosis.unknown, after, changed_lines(before, after))
+
+
+def calibrate(
+    logs: PathLike | Iterable[PathLike], robot: RobotLike, settings: Settings | None = None
+) -> Calibration:
+    """Learn an arm's dynamics and thresholds from logs of ordinary motion."""
+    material = read_whole(logs, robot, settings)
+    return calibrate_checked(material, try_examining(material))
+
+
+def try_examining(material: Material) -> Checkup | None:
+    """Data in pieces too short for the doctor may still do for a calibration."""
+    try:
+        return examine(material)
+    except InputError:
+        return None
+
+
+def calibrate_checked(material: Material, checkup: Checkup | None) -> Calibration:
+    calibration = calibrate_recordings(material.recordings, material.robot, material.settings)
+    report = calibration.report
+    report.warnings.extend(material.warnings)
+    if checkup is None:
+        report.warnings.append("The data is in pieces too short to be checked for wiring mistakes.")
+    for finding in checkup.findings if checkup else ():
+        text = f"{finding.joint}: {finding.message}" if finding.joint else finding.message
+        report.warnings.append(text)
+        if finding.code not in HARMLESS_TO_A_FIT:
+            report.mistakes.append(" of ".join(filter(None, (finding.code, finding.joint))))
+    return calibration

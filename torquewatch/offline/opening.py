@@ -1,0 +1,78 @@
+"""Opens logs for an arm. What is not given comes from the run that wrote them, if one did."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import msgspec
+
+from torquewatch.config.calibration import Calibration, parse_calibration
+from torquewatch.config.settings import Settings, parse_settings
+from torquewatch.errors import InputError
+from torquewatch.files import PathLike
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs.formats import open_log
+from torquewatch.hardware.logs.log import MAX_WHOLE_SAMPLES, Log
+from torquewatch.loading import RobotLike, as_robot
+from torquewatch.monitor.robot import Robot
+from torquewatch.records import Recording
+
+
+@dataclass(frozen=True)
+class Material:
+    """Logs that have been read whole, and are closed."""
+
+    robot: Robot
+    settings: Settings
+    logs: list[Log]
+    recordings: list[Recording]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for log in self.logs for warning in log.warnings]
+
+
+def read_whole(
+    logs: PathLike | Iterable[PathLike],
+    robot: RobotLike,
+    settings: Settings | None,
+    *,
+    allow_currents: bool = False,
+) -> Material:
+    paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
+    if not paths:
+        raise InputError("logs", "none was given", "Name at least one")
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_for(path, robot, settings)) for path in paths]
+        settings = settings or recorded_settings(opened[0])
+        arm, recordings = as_robot(robot, settings, opened[0].joint_count), []
+        for log in opened:
+            log.wire(arm.joints, settings.joints)
+            if not allow_currents:
+                log.check_torques()
+        for log in opened:
+            recordings.append(log.whole())
+            if sum(map(len, recordings)) > MAX_WHOLE_SAMPLES:
+                cause = f"with this one the logs have over {MAX_WHOLE_SAMPLES:,} samples"
+                raise InputError(log.name, cause, "Give some minutes of typical work")
+    return Material(arm, settings, opened, recordings)
+
+
+def open_for(path: PathLike, robot: RobotLike, settings: Settings | None) -> Log:
+    given = settings or Settings()
+    return open_log(
+        path, lambda: Joints.of(as_robot(robot, given, None).joints, given.joints), given
+    )
+
+
+def recorded_settings(log: Log) -> Settings:
+    settings = parse_settings(log.setup.get("settings", "{}"), log.name)
+    # Its paths were those of another machine.
+    robot = msgspec.structs.replace(settings.robot, urdf=None, calibration=None)
+    return msgspec.structs.replace(settings, robot=robot)
+
+
+def recorded_calibration(log: Log) -> Calibration | None:
+    stored = log.setup.get("calibration")
+    return parse_calibration(stored, log.name) if stored else None

@@ -1,0 +1,192 @@
+"""The commissioning report: one HTML file that needs nothing else."""
+
+import math
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from torquewatch.config.calibration import Calibration
+from torquewatch.monitor.commission import forces
+from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.kernel.layout import Term
+from torquewatch.monitor.model import Model
+from torquewatch.offline.opening import Material
+from torquewatch.offline.report import figures
+from torquewatch.offline.report.markup import Html, heading, image, page, paragraph, remarks, table
+from torquewatch.records import Array
+
+POSES = 3
+SHIFT_H = 8
+# With no failure in T, a rate over 3 / T is ruled out at 95 %.
+RULE_OF_THREE = 3.0
+# A cold joint has up to about this much more friction than a warm one.
+NOTABLE_FRICTION = 0.25
+NOTABLE_OFFSET = 0.5
+
+
+def commissioning_report(
+    material: Material, calibration: Calibration, previous: Calibration | None
+) -> str:
+    monitor = Monitor(material.robot, calibration, material.settings)
+    earlier = Monitor(material.robot, previous).model if previous else None
+    seen = figures.observe(material.recordings, monitor)
+    sections = [
+        *_summary(calibration),
+        *_accuracy(calibration, seen, monitor.model),
+        heading("Friction"),
+        paragraph("Dots are the torque that is left for friction while the joint slides."),
+        image(figures.friction(seen, monitor.model, earlier), "Friction against speed, by joint"),
+        *(_drift(monitor, earlier, seen) if earlier else ()),
+        heading("Coverage"),
+        paragraph("Time spent by position and speed. Beyond the box, thresholds widen."),
+        image(figures.coverage(seen, monitor), "Time by position and speed, by joint"),
+        *_forces(monitor, seen["q"]),
+        *_false_stops(calibration.report.usable_s / 3600),
+    ]
+    return page(f"Commissioning report: {calibration.robot}", sections)
+
+
+def _summary(calibration: Calibration) -> Iterator[Html]:
+    report, tool, payload = calibration.report, calibration.tool, calibration.payload
+    yield paragraph("torquewatch is not a certified safety function, and this is no certificate.")
+    if report.mistakes:
+        yield remarks([f"Made in spite of these mistakes: {', '.join(report.mistakes)}."], "grave")
+    rows = {
+        "Calibration checksum": f"{calibration.checksum} (the start of its file's SHA-256)",
+        "Model": calibration.model_hash,
+        "Release": version("torquewatch"),
+        "Recordings": ", ".join(Path(name).name for name in report.recordings),
+        "Usable data": f"{report.usable_s:.0f} s at {1 / calibration.sample_period_s:.0f} Hz",
+        "Declared": f"tool {tool.mass_kg:g} kg, payload {payload.mass_kg:g} kg, "
+        f"gravity {list(calibration.gravity_m_s2)} m/s²",
+    }
+    yield table((), rows.items(), numbers=False)
+    yield remarks(report.warnings)
+
+
+def _accuracy(calibration: Calibration, seen: figures.Seen, model: Model) -> Iterator[Html]:
+    before, after = calibration.report.before, calibration.report.after
+    yield heading("Predicted against measured torque")
+    yield paragraph(
+        "The table is of data left out of the fit. NMAE is the mean error per mean torque. "
+        "The plot is of the final model, on the liveliest stretch."
+    )
+    rows = (
+        (
+            name,
+            *(f"{a.rms_nm[j]:.2f} {model.robot.unit(j)}" for a in (before, after)),
+            *(f"{a.nmae[j]:.1%}" for a in (before, after)),
+        )
+        for j, name in enumerate(calibration.joints)
+    )
+    yield table(("Joint", "RMS, URDF", "RMS, calibrated", "NMAE, URDF", "NMAE, calibrated"), rows)
+    yield image(figures.torques(seen, model), "Predicted and measured torque, by joint")
+
+
+def _drift(monitor: Monitor, earlier: Model, seen: figures.Seen) -> Iterator[Html]:
+    """An offset trades against the links' weights, so the two are compared together."""
+    model, robot = monitor.model, monitor.model.robot
+    speed, load = np.quantile(np.abs(seen["dq"]), 0.7, axis=0), np.median(seen["gravity"], axis=0)
+    poses, still = seen["q"][:: 1 + len(seen["q"]) // 100], np.zeros(robot.n)
+
+    def rubbing(of: Model) -> Array:
+        return (of.sliding_friction(speed, load) - of.sliding_friction(-speed, load)) / 2
+
+    def holding(of: Model) -> Array:
+        """What is the same in both directions."""
+        one_way = (of.sliding_friction(speed, load) + of.sliding_friction(-speed, load)) / 2
+        mean: Array = np.mean([of.torque(q, still, still).total for q in poses], axis=0) + one_way
+        return mean
+
+    then, now, shift = rubbing(earlier), rubbing(model), holding(model) - holding(earlier)
+    assert monitor.calibration is not None
+    steady, rows = monitor.calibration.report.sensitivity.steady_nm, []
+    for j, name in enumerate(robot.joints):
+        unit, known = robot.unit(j), then[j] > 0 and model.drive[Term.COULOMB, j] != 0
+        change = now[j] / then[j] - 1 if known else 0.0
+        notes = ["friction"] * (abs(change) > NOTABLE_FRICTION)
+        notes += ["offset"] * (abs(shift[j]) > NOTABLE_OFFSET * steady[j])
+        friction = (
+            f"{then[j]:.2f} {unit}",
+            f"{now[j]:.2f} {unit}",
+            f"{change:+.0%}" if known else "",
+        )
+        rows.append(
+            (name, f"{speed[j]:.2f}", *friction, f"{shift[j]:+.2f} {unit}", ", ".join(notes))
+        )
+    yield heading("Drift since the earlier calibration")
+    yield paragraph(
+        "Friction also falls as a joint warms. The offset is the change in holding torque over "
+        "these poses, so a load that was not declared shows in it too."
+    )
+    yield table(("Joint", "At speed", "Friction then", "Now", "Change", "Offset", "Look at"), rows)
+
+
+def _forces(monitor: Monitor, q: Array) -> Iterator[Html]:
+    model, calibration = monitor.model, monitor.calibration
+    assert calibration is not None
+    yield heading("Smallest force that stops the arm")
+    yield paragraph(
+        "At the far end of each link, with the arm at rest; nearer the joint it takes more. A push "
+        f"rises in {forces.PUSH_S[0] * 1000:.0f} ms and a squeeze in {forces.SQUEEZE_S[0]:.0f} s. "
+        f"A direction is blind if it takes over {forces.BLIND_N:.0f} N, and is given along the "
+        "base's axes. Over the recorded motion, the median push at the tool is "
+        f"{calibration.report.sensitivity.sudden_at_tool_n:.0f} N."
+    )
+    for number, pose in enumerate(forces.typical_poses(q, POSES), 1):
+        tuned = (
+            model,
+            monitor.learned_thresholds,
+            monitor.settings,
+            pose,
+            calibration.sample_period_s,
+        )
+        push, squeeze = (
+            forces.stopping_torques(*tuned, s) for s in (forces.PUSH_S, forces.SQUEEZE_S)
+        )
+        rows = []
+        for link, name in enumerate(model.robot.links):
+            pushed, squeezed = (
+                forces.reach_of(model, pose, link, limit) for limit in (push, squeeze)
+            )
+            newtons = pushed.best_n, pushed.median_n, pushed.worst_n, squeezed.median_n
+            rows.append(
+                (name, *map(_newtons, newtons), f"{pushed.blind_share:.0%}", _direction(pushed))
+            )
+        yield heading(f"Pose {number}: {', '.join(f'{value:.2f}' for value in pose)}", 3)
+        header = (
+            "Link",
+            "Push, best",
+            "Median",
+            "Worst",
+            "Squeeze, median",
+            "Blind share",
+            "Blindest",
+        )
+        yield table(header, rows)
+
+
+def _newtons(force_n: float) -> str:
+    return f"{force_n:.0f} N" if force_n < 5000 else "never"
+
+
+def _direction(reach: forces.Reach) -> str:
+    if math.isinf(reach.best_n):
+        return "all"
+    return (
+        ""
+        if reach.blind is None
+        else f"±({', '.join(f'{round(v, 1) + 0.0:g}' for v in reach.blind)})"
+    )
+
+
+def _false_stops(hours: float) -> Iterator[Html]:
+    yield heading("False stops")
+    yield paragraph(
+        f"Even with no false stop, {hours * 60:.1f} minutes support only a rate under "
+        f"{RULE_OF_THREE / hours:.0f} an hour, at 95 % confidence. That is the limit of this much "
+        f"data, not a forecast. To claim under one in {SHIFT_H} hours, run in shadow mode "
+        f"for {RULE_OF_THREE * SHIFT_H:.0f} hours without one."
+    )

@@ -1,0 +1,52 @@
+"""The report's HTML. Every text is escaped here, so no name in a user's file can become markup."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import NewType
+
+Html = NewType("Html", str)
+
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1b2733; max-width: 62rem; margin: 2rem auto;
+  padding: 0 1rem }
+h2 { margin-top: 2.2rem; break-after: avoid } h3 { font-size: 1rem; break-after: avoid }
+table { border-collapse: collapse; break-inside: avoid }
+th, td { padding: .2rem .9rem .2rem 0; text-align: left; border-bottom: 1px solid #d3dbe2 }
+.numbers :is(td, th):not(:first-child) { text-align: right; font-variant-numeric: tabular-nums }
+img { width: 100%; margin-top: 1rem }
+ul { background: #fff3cf; padding: .6rem 1.8rem } ul:empty { display: none }
+.grave { background: #b3140e; color: #fff; font-weight: bold }
+"""
+
+
+def page(title: str, parts: Iterable[Html]) -> str:
+    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{STYLE}</style>'
+    return "\n".join(
+        [f'<!doctype html><html lang="en">{head}', heading(title, 1), *parts, "</html>"]
+    )
+
+
+def heading(text: str, level: int = 2) -> Html:
+    return Html(f"<h{level}>{escape(text)}</h{level}>")
+
+
+def paragraph(text: str) -> Html:
+    return Html(f"<p>{escape(text)}</p>")
+
+
+def remarks(texts: Iterable[str], kind: str = "") -> Html:
+    return Html(f'<ul class="{kind}">{"".join(f"<li>{escape(text)}</li>" for text in texts)}</ul>')
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool = True) -> Html:
+    def line(cells: Sequence[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    lines = [line(header, "th")] * bool(header) + [line(row, "td") for row in rows]
+    return Html(f'<table class="{"numbers" * numbers}">{"".join(lines)}</table>')
+
+
+def image(png: bytes, description: str) -> Html:
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return Html(f'<img alt="{escape(description)}" src="{source}">')
