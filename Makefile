@@ -3,13 +3,20 @@ BIN := .venv/bin
 READY := .venv/ready
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test lint bench kills vcan wheel-check wheelhouse lock
+.PHONY: demo test test-live test-offline lint bench kills vcan wheel-check wheelhouse lock
 
 demo: $(READY)
 	$(BIN)/torquewatch demo
 
+# Tests of real processes mostly wait. The others compute, and give way to them.
 test: $(READY)
-	$(BIN)/pytest
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-live test-offline
+
+test-live: $(READY)
+	$(BIN)/pytest tests/live tests/service
+
+test-offline: $(READY)
+	nice -n 19 $(BIN)/pytest --ignore tests/live --ignore tests/service
 
 lint: $(READY)
 	$(BIN)/ruff check .

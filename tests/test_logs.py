@@ -1,88 +1,197 @@
+"""Tables, however they were saved."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torquewatch import InputError
-from torquewatch.hardware.logs.plain import BLOCK_BYTES, PlainLog
+from torquewatch import InputError, settings_from
+from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs import log as log_module
+from torquewatch.hardware.logs.formats import open_log
+from torquewatch.hardware.logs.table.text import BLOCK_BYTES
 
-PLAIN = "t,q1,dq1,tau1\n0.00,1,2,3\n0.01,4,5,6\n"
+ROWS = np.column_stack([np.arange(12) / 100, np.arange(72).reshape(12, 6) / 1000 + np.arange(6)])
+NAMES = ["t", "q1", "q2", "dq1", "dq2", "tau1", "tau2"]
 
 
-def read(folder, content):
-    path = folder / "log.csv"
+def table(
+    header=NAMES, separator=",", time=lambda t: f"{t:.2f}", cell=lambda v: f"{v:.3f}", more=()
+):
+    rows = [[time(t), *more, *map(cell, values)] for t, *values in ROWS]
+    return "".join(separator.join(row) + "\n" for row in [header, *rows] if row)
+
+
+def indexed(*stems):
+    return [stem.format(k) for stem in stems for k in (0, 1)]
+
+
+def comma(value):
+    return f"{value:.3f}".replace(".", ",")
+
+
+def read(folder, content, joints=None, **log):
+    path, settings = folder / "log.csv", settings_from({"log": log, "joints": joints or {}})
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    with PlainLog(path) as log:
-        return log.whole()
+    with open_log(path, lambda: Joints.of(["hip", "knee"], settings.joints), settings) as opened:
+        opened.wire(["hip", "knee"], settings.joints)
+        opened.check_torques()
+        whole = opened.whole()
+    rows = whole.rows()
+    rows[:, 0] -= rows[0, 0]
+    return rows, " ".join(opened.warnings)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        PLAIN,
-        PLAIN.rstrip(),
-        "\ufeff" + PLAIN.replace("\n", "\r\n"),
-        "\n" + PLAIN + "\n\n",
-        PLAIN.replace("\n0.01", "\n  \n,,,\r\n0.01"),
-        PLAIN.replace(",", ";"),
-        PLAIN.replace(",", ", ").upper(),
-        'note,"tau1",dq1,q1,t\n"a, b",3,2,1,0.00\nc,6,5,4,0.01\n',
-    ],
-)
-def test_the_same_log_however_it_was_saved(tmp_path, text):
-    log = read(tmp_path, text)
-    assert np.column_stack([log.t, log.q, log.dq, log.tau]).tolist() == [
-        [0, 1, 2, 3],
-        [0.01, 4, 5, 6],
-    ]
+PLAIN = table()
+ROS = [
+    "%time",
+    "field.name0",
+    "field.name1",
+    *indexed("field.position{}", "field.velocity{}", "field.effort{}"),
+]
+JUGGLED = [
+    "__time",
+    *(f"/js/{j}/{k}" for k in ("position", "velocity", "effort") for j in ("hip", "knee")),
+]
+SAVED = {
+    "plain": PLAIN,
+    "no last newline": PLAIN.rstrip(),
+    "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "old mac": PLAIN.replace("\n", "\r"),
+    "utf-16": PLAIN.encode("utf-16"),
+    "latin-1 title": "Größe\n".encode("latin-1") + PLAIN.encode(),
+    "title": "Arm 3, night shift, by A, B\n,,,,,,\n\n" + PLAIN,
+    "empty rows": PLAIN.replace("\n0.03", "\n  \n,,,,,,\n0.03") + "\n\n",
+    "upper case and spaces": PLAIN.replace(",", " , ").upper(),
+    "trailing separators": PLAIN.replace("\n", ",\n"),
+    "commented header": "# " + table(separator=" "),
+    "aligned": table(separator="   "),
+    "tabs": table(separator="\t"),
+    "decimal commas": table(separator=";", time=comma, cell=comma),
+    "quoted decimal commas": table(time=lambda t: f'"{comma(t)}"', cell=lambda v: f'"{comma(v)}"'),
+    "other columns": table(["t", "note", *NAMES[1:]], more=['"a, b"']),
+    "reversed columns": "\n".join(",".join(line.split(",")[::-1]) for line in PLAIN.split()),
+    "ms": table(time=lambda t: f"{t * 1e3:.0f}"),
+    "ns since 1970": table(time=lambda t: f"{1.7e18 + t * 1e9:.0f}"),
+    "unit in the header": table(["Time [ms]", *NAMES[1:]], time=lambda t: f"{t * 1e3:.0f}"),
+    "units below": table(time=lambda t: f"{t * 1e6:.0f}").replace(
+        "\n", "\nµs,rad,rad,,,Nm,Nm\n", 1
+    ),
+    "iso dates": table(time=lambda t: f"2024-02-01T10:00:{t:06.3f}+02:00"),
+    "local dates": table(time=lambda t: f"01/02/2024 1:00:{t:06.3f} PM"),
+    "across midnight": table(
+        time=lambda t: f"23:59:{59.95 + t:.2f}" if t < 0.05 else f"00:00:{t - 0.05:05.2f}"
+    ),
+    "franka": table(["time", *indexed("q{}", "dq{}", "tau_J{}")]),
+    "libfranka": table(["time", *indexed("state.q[{}]", "state.dq[{}]", "state.tau_J[{}]")]),
+    "rtde": table(
+        ["timestamp", *indexed("actual_q_{}", "actual_qd_{}", "actual_current_as_torque_{}")], " "
+    ),
+    "rostopic": table(
+        ROS, time=lambda t: f"{1.7e18 + t * 1e9:.0f}", more=["left_hip", "left_knee"]
+    ),
+    "plotjuggler": table(JUGGLED).replace("\n0.03", "\n0.025,,,,,,\n0.03"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_same_log_however_it_was_saved(tmp_path, name):
+    rows, warnings = read(tmp_path, SAVED[name])
+    assert rows == pytest.approx(ROWS, abs=1e-6)
+    assert "left out" not in warnings
+
+
+def test_joints_are_matched_by_name_and_a_grippers_rows_are_passed_over(tmp_path):
+    text = table(ROS, more=["knee", "hip"]).replace("\n0.03", "\n0.025,finger,0.1,0,0\n0.03")
+    rows, warnings = read(tmp_path, text)
+    assert (rows, warnings) == (pytest.approx(ROWS[:, [0, 2, 1, 4, 3, 6, 5]]), "")
+
+
+def test_a_mapping_with_units_and_gains_reads_a_table_without_a_header(tmp_path):
+    joints = {"hip": {"torque_gain": 10, "torque_sign": -1}}
+    columns = {"time": 1, "position": [3, 2], "torque": [6, 7], "angle_unit": "deg"}
+    rows, _ = read(tmp_path, table(None), joints, **columns)
+    assert rows[:, 1:3] == pytest.approx(np.radians(ROWS[:, [2, 1]]))
+    assert rows[:, 5:] == pytest.approx(ROWS[:, 5:] * [-10, 1])
 
 
 @pytest.mark.parametrize("cell", ["nan", "NaN", "", "#N/A", "inf", "-Infinity"])
 def test_a_missing_value_is_left_for_the_monitor_to_report(tmp_path, cell):
-    assert not np.isfinite(read(tmp_path, PLAIN.replace("6", cell)).tau[1, 0])
+    rows, warnings = read(tmp_path, PLAIN.replace("4.010", cell))
+    assert not np.isfinite(rows[1, 5])
+    assert "1 row with a value that is missing" in warnings
 
 
-def test_velocity_is_optional(tmp_path):
-    log = read(tmp_path, "t,q1,tau1\n0,1,3\n")
-    assert (log.dq, log.tau[0, 0]) == (None, 3)
+@pytest.mark.parametrize(
+    ("text", "kept", "warning"),
+    [
+        (PLAIN.replace("2.008", "two"), 11, "line 3: dq1 is 'two'"),
+        (PLAIN.replace("2.008", "2,008"), 11, "line 3: it has 8 values, not 7"),
+        (PLAIN + PLAIN.split()[0] + "\nTotal,1\n", 12, "2 rows cannot be read"),
+        (PLAIN[:-12], 11, "the last line is cut off"),
+        (PLAIN[:-2], 11, "the last line is cut off"),
+        (PLAIN.replace("\n0.03", "\n0.02"), 12, "1 row with a repeated time"),
+        (PLAIN.replace("\n0.03", "\n0.01"), 12, "1 row out of order"),
+    ],
+)
+def test_flawed_rows_are_counted(tmp_path, text, kept, warning):
+    rows, warnings = read(tmp_path, text)
+    assert len(rows) == kept
+    assert warning in warnings
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "empty"),
-        ("t,q1,dq1,tau1\n", "no samples"),
-        ("0,1,2,3\n", "line 1: no joint column"),
-        ("t,q1,q2,tau1\n0,1,2,3\n", "line 1: missing columns: tau2"),
-        ("t,q0,tau0\n0,1,2\n", "numbered from 0"),
-        ("t,q1,q1,tau1\n0,1,2,3\n", "q1 appears twice"),
-        (PLAIN + "0.02,7", "line 4: it has 2 values"),
-        (PLAIN.replace("5", "five"), "line 3: dq1 is 'five'"),
-        ("t,q1,tau1\n0,0,0\n10,0,0\n20,0,0\n30,0,0\n", "cannot be seconds"),
-        (PLAIN.encode("utf-16"), "UTF-16"),
+        (",".join(NAMES), "no samples"),
+        (table(None), "no header.*log.position"),
+        (table(list("abcdefg")), "line 1: no joint column"),
+        (PLAIN.replace("tau2", "x"), "line 1: missing columns: tau2"),
+        (PLAIN.replace("tau", "x"), "no measured torque"),
+        (table([*NAMES, "q1"], more=["1"]), "q1 appears twice"),
+        (table(cell=comma), "header has 7 columns and the rows have 13.*semicolons"),
+        (table(time=lambda t: f"{100 * t:.0f}").replace("dq", "x"), "1 apart.*log.time_unit"),
+        (table(time=lambda t: "2024-02-01 10:00:00"), "too coarse"),
+        (PLAIN.replace("q1", "q1 [counts]", 1), "q1 is in 'counts'.*position_gain"),
+        (PLAIN.replace("tau", "actual_current_"), "currents.*doctor"),
+        (table(ROS, more=["a", "b"]), "its joints are a, b.*joints.NAME.name"),
+        (PLAIN.encode("utf-16-le"), "byte order mark"),
+        (b"PK\3\4", "spreadsheet"),
+        ("t" * 300_000, "over 256 kB"),
     ],
+    ids=lambda value: str(value)[:20],
 )
-def test_a_bad_log_is_refused_with_its_place(tmp_path, content, message):
+def test_a_bad_or_ambiguous_log_is_refused_with_its_remedy(tmp_path, content, message):
     with pytest.raises(InputError, match=f"log.csv.*{message}"):
         read(tmp_path, content)
 
 
-def test_a_long_log_comes_in_bounded_blocks_with_true_line_numbers(tmp_path):
-    rows = 3 * BLOCK_BYTES // 10
-    path = tmp_path / "log.csv"
-    path.write_text("t,q1,tau1\n" + "0.0,1,2.5\n" * rows + "0.0,x,2.5\n")
-    with PlainLog(path) as log:
-        blocks = log.blocks()
-        assert len(next(blocks)) < 0.34 * rows
-        assert log.progress == pytest.approx(1 / 3, abs=0.01)
-        with pytest.raises(InputError, match=f"line {rows + 2}:"):
-            list(blocks)
+def test_the_joints_speeds_settle_a_doubtful_unit(tmp_path):
+    for period_s in (1.0, 0.001):
+        lines = [f"{k},{k * period_s / 2},0,0.5,0,1,1\n" for k in range(30)]
+        rows, _ = read(tmp_path, "".join([",".join(NAMES) + "\n", *lines]))
+        assert rows[1, 0] == period_s
 
 
-@given(st.binary(max_size=60) | st.text('0123456789,.-e"\n\r \0', max_size=60).map(str.encode))
-def test_any_bytes_give_samples_or_a_clear_error(tmp_path_factory, body):
+def test_a_long_log_has_true_line_numbers_and_a_limit(tmp_path, monkeypatch):
+    count = 3 * BLOCK_BYTES // 20
+    lines = [f"{k / 1000:.3f},1,2,3,4,5,6\n" for k in range(count)]
+    text = "".join([",".join(NAMES) + "\n", *lines, "x,1,2,3,4,5,6\n"])
+    assert f"line {count + 2}:" in read(tmp_path, text)[1]
+    monkeypatch.setattr(log_module, "MAX_WHOLE_SAMPLES", 50_000)
+    with pytest.raises(InputError, match="only replay can take"):
+        read(tmp_path, text)
+
+
+NOISE = st.binary(max_size=60) | st.text('0123456789,.;:-e"\n\r \0qt', max_size=60).map(str.encode)
+
+
+@given(NOISE, NOISE)
+def test_any_bytes_give_samples_or_a_clear_error(tmp_path_factory, before, after):
     try:
-        outcome = read(tmp_path_factory.getbasetemp(), PLAIN.encode() + body).q[:2, 0].tolist()
+        rows, _ = read(tmp_path_factory.getbasetemp(), before + b"\n" + PLAIN.encode() + after)
+        outcome = ROWS[5, 1] in rows[:, 1]
     except InputError as error:
         outcome = error.place.split(",")[0].endswith("log.csv")
-    assert outcome in ([1, 4], True)
+    assert outcome

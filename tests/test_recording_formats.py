@@ -82,7 +82,7 @@ def test_notices_and_unusable_numbers_replay_from_a_recording(tmp_path, clean, r
 
 @pytest.mark.parametrize(
     ("name", "version", "message"),
-    [("other", "1", "not a torquewatch recording"), (mcap_writer.RECORDING_FORMAT, "2", "not 2")],
+    [("other", "1", "cannot be read as a ROS bag"), (mcap_writer.RECORDING_FORMAT, "2", "not 2")],
 )
 def test_a_foreign_or_newer_mcap_is_refused(tmp_path, name, version, message):
     with (tmp_path / "log").open("wb") as file:
@@ -130,12 +130,17 @@ def test_a_cut_can_log_opens_up_to_the_cut(tmp_path, clean, suffix):
     assert read.q == pytest.approx(clean.q[: len(read)], abs=1e-6)
 
 
-def test_a_damaged_line_in_the_middle_of_a_can_log_is_refused(tmp_path, clean):
-    log = write_frames(tmp_path / "bus.log", clean[:20])
+@pytest.mark.parametrize(
+    ("suffix", "damage"), [("log", "garbage"), ("asc", "0.1 1 201\xa0 Rx d 8")]
+)
+def test_a_damaged_line_of_a_can_log_is_counted(tmp_path, clean, suffix, damage):
+    log = write_frames(tmp_path / f"bus.{suffix}", clean[:20])
     lines = log.read_text().splitlines()
-    log.write_text("\n".join([*lines[:50], "garbage", *lines[50:]]))
-    with pytest.raises(InputError, match="after frame 50: it is damaged"):
-        whole(log, DEMO)
+    log.write_text("\n".join([*lines[:50], damage, *lines[50:]]))
+    read, (warning,) = whole(log, DEMO)
+    assert len(read) == 20
+    assert "1 row cannot be read" in warning
+    assert "line 51" in warning
 
 
 def test_the_log_of_a_real_piper_decodes(data):

@@ -29,7 +29,7 @@ READERS: dict[str, Any] = {
 }
 # Enough to meet every publisher that shares a topic.
 SURVEYED_MESSAGES = 200
-REPAIR = "Mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
+REPAIR = "If it is one, mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 
 
 class BagLog(Log):

@@ -26,6 +26,7 @@ class Flaws:
         parts = [block.q, block.tau, *([] if block.dq is None else [block.dq])]
         if not all(part.min() > -MAX_READING and part.max() < MAX_READING for part in parts):
             self._unusable += int((~(np.abs(np.hstack(parts)) < MAX_READING).all(axis=1)).sum())
+        self._unusable += int((~np.isfinite(block.t)).sum())
         with np.errstate(invalid="ignore", over="ignore"):
             steps = np.diff(block.t, prepend=self._last_t)
         self._repeated += int((steps == 0).sum())

@@ -30,7 +30,8 @@ class SimulatedArm:
 
     Attributes:
         permit: the arm follows its path while this is true, and otherwise halts and holds.
-        force_n: what the surroundings exert on the tool, along the base's axes.
+        force_n: what the surroundings exert, along the base's axes.
+        touched: the link at whose far end they do; the last one ends in the tool.
         strength: the share of its commanded torque that each drive really gives, and reports.
     """
 
@@ -41,6 +42,7 @@ class SimulatedArm:
         self._true = self._believed.copy()
         self._believed_data, self._data = self._believed.createData(), self._true.createData()
         self._tool = self._true.nframes - 1
+        self._ends = [*map(self._true.getFrameId, list(self._true.names)[2:]), self._tool]
         self._bare_hand = self._true.inertias[-1].copy()
         self.carry(0.0)
 
@@ -53,6 +55,7 @@ class SimulatedArm:
         self._stiffness, self._damping = CONTROL_RATE**2 * inertia, 1.4 * CONTROL_RATE * inertia
         self.permit = False
         self.force_n: ArrayLike | None = None
+        self.touched = self.n - 1
         self.strength = np.ones(self.n)
         # Let it sag under the mass that its controller does not know of.
         for _ in range(250):
@@ -99,7 +102,11 @@ class SimulatedArm:
         net = tau - self._effort * (COULOMB * np.tanh(self.dq / SLIDING_SPEED) + VISCOUS * self.dq)
         if self.force_n is not None:
             jacobian = pinocchio.computeFrameJacobian(
-                self._true, self._data, self.q, self._tool, pinocchio.LOCAL_WORLD_ALIGNED
+                self._true,
+                self._data,
+                self.q,
+                self._ends[self.touched],
+                pinocchio.LOCAL_WORLD_ALIGNED,
             )
             net += jacobian.reshape(6, -1)[:3].T @ self.force_n
         self.dq = self.dq + dt * pinocchio.aba(self._true, self._data, self.q, self.dq, net)

@@ -6,6 +6,7 @@ the start of the period.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
@@ -22,9 +23,11 @@ CHECK_POINTS = 1200
 AIM = 0.97
 STARTS = 12
 # Each stage presses harder on the limits.
-STAGES = ((30.0, 50), (300.0, 60), (3000.0, 40))
+STAGES = ((60.0, 90), (600.0, 60), (6000.0, 40))
 # The norm that stands in for the largest and smallest singular value, which have kinks.
-SHARPNESS = 3
+SHARPNESS = 10
+# How much each of the `Conditions` counts.
+SAYS = (1.4, 0.6)
 SLIDING_SPEED = 0.1
 NUDGE = 1e-6
 
@@ -43,6 +46,18 @@ class Limits:
     period_s: float
 
 
+class Conditions(NamedTuple):
+    """Condition numbers of the regressor for all that can be identified, with rotors and friction.
+
+    Attributes:
+        balanced: free of units. It is 1 for states drawn evenly from all within the limits.
+        in_si: of the plain regressor, in which gravity's columns outweigh the others by far.
+    """
+
+    balanced: float
+    in_si: float
+
+
 class Designer:
     """A trajectory is its weights, (2 HARMONICS - 3, n). States are (3, samples, n)."""
 
@@ -59,10 +74,10 @@ class Designer:
     def states(self, weights: Array, t: Array) -> Array:
         return self._placed(self._shapes(t), weights)
 
-    def condition(self, weights: Array) -> float:
-        """Of the regressor for all that can be identified, in SI, with friction and rotors."""
+    def conditions(self, weights: Array) -> Conditions:
         matrix = self._regressor(self.states(weights, self._fine))
-        return float(np.linalg.cond(matrix.reshape(-1, matrix.shape[-1]) @ self._identifiable))
+        flat = matrix.reshape(-1, matrix.shape[-1])
+        return Conditions(*(float(np.linalg.cond(flat @ basis)) for basis in self._bases))
 
     def random(self, rng: np.random.Generator) -> Array:
         """Return random weights, with each joint as lively as its limits allow."""
@@ -71,7 +86,7 @@ class Designer:
         return self._within_limits(weights)
 
     def design(self, rng: np.random.Generator) -> Array:
-        weights = min((self.random(rng) for _ in range(STARTS)), key=self.condition)
+        weights = min((self.random(rng) for _ in range(STARTS)), key=self.conditions)
         for pressure, steps in STAGES:
             found = minimize(
                 self._cost,
@@ -113,13 +128,23 @@ class Designer:
         return np.random.default_rng(0).uniform(-2, 2, (3, 200, self._n))
 
     @cached_property
-    def _identifiable(self) -> Array:
-        """URDFs round their angles, which makes more combinations just barely identifiable."""
-        matrix = self._regressor(self._random_states())
-        _, values, vectors = np.linalg.svd(
-            matrix.reshape(-1, matrix.shape[-1]), full_matrices=False
-        )
-        return np.asarray(vectors[values > 1e-3 * values[0]].T)
+    def _bases(self) -> tuple[Array, Array]:
+        """Return the identifiable combinations of parameters, for each of the `Conditions`."""
+
+        def singular(states: Array, basis: Array) -> tuple[Array, Array]:
+            matrix = self._regressor(states).reshape(-1, len(basis)) @ basis
+            _, values, vectors = np.linalg.svd(matrix, full_matrices=False)
+            return values, basis @ vectors.T
+
+        values, vectors = singular(self._random_states(), np.eye(13 * self._n))
+        # URDFs round their angles, which makes more combinations just barely identifiable.
+        identifiable = vectors[:, values > 1e-3 * values[0]]
+        limits = self._limits
+        low = np.array([limits.lowest, -limits.speed, -limits.acceleration])[:, None]
+        high = np.array([limits.highest, limits.speed, limits.acceleration])[:, None]
+        anywhere = np.random.default_rng(0).uniform(low, high, (3, 1000, self._n))
+        values, vectors = singular(anywhere, identifiable)
+        return vectors / values, identifiable
 
     def _joint_use(self, states: Array) -> Array:
         """Return the share of each joint's range, speed and acceleration that is in use."""
@@ -151,17 +176,20 @@ class Designer:
         return weights
 
     def _cost(self, flat: Array, pressure: float) -> tuple[float, Array]:
-        """Return the logarithm of the condition number plus penalties, and its gradient.
+        """Return the logarithms of both condition numbers plus penalties, and the gradient.
 
         Each sample's part depends on that sample's state alone, so one nudge of all serves each.
         """
         states = self._placed(self._grid, flat.reshape(-1, self._n))
         regressor = self._regressor(states)
-        matrix = regressor.reshape(-1, regressor.shape[-1]) @ self._identifiable
-        left, values, right = np.linalg.svd(matrix, full_matrices=False)
-        high, low = values**SHARPNESS, values**-SHARPNESS
-        slopes = (high / high.sum() - low / low.sum()) / values
-        pull = ((left * slopes) @ right @ self._identifiable.T).reshape(regressor.shape)
+        cost, pull = 0.0, np.zeros_like(regressor)
+        for say, basis in zip(SAYS, self._bases, strict=True):
+            matrix = regressor.reshape(-1, len(basis)) @ basis
+            left, values, right = np.linalg.svd(matrix, full_matrices=False)
+            high, low = values**SHARPNESS, values**-SHARPNESS
+            cost += say * np.log(high.sum() * low.sum()) / SHARPNESS
+            slopes = say * (high / high.sum() - low / low.sum()) / values
+            pull += ((left * slopes) @ right @ basis.T).reshape(regressor.shape)
 
         def parts(at: Array, of: Array) -> tuple[Array, Array]:
             excess = np.maximum(self._use(at, of) - AIM, 0)
@@ -174,8 +202,7 @@ class Designer:
             nudged[kind, :, j] += NUDGE
             after = parts(nudged, self._regressor(nudged))
             per_state[kind, :, j] = (after[0] - linear + after[1] - penalty) / NUDGE
-        cost = np.log(high.sum() * low.sum()) / SHARPNESS + penalty.sum()
-        return float(cost), np.einsum("ksw,ksj->wj", self._grid, per_state).ravel()
+        return float(cost + penalty.sum()), np.einsum("ksw,ksj->wj", self._grid, per_state).ravel()
 
     def _check_start(self) -> None:
         limits, robot = self._limits, self._model.robot

@@ -1,27 +1,30 @@
 """The smallest force that stops the arm, by link and pose.
 
-The monitor itself is asked: a torque is raised on each joint of an arm at rest until it stops.
+The monitor itself is asked: a torque is added to each joint's samples, and raised until it stops.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquewatch.config.calibration import Thresholds
-from torquewatch.config.settings import Settings
+from torquewatch.monitor.commission.stretches import Stretch
+from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.engine import Engine
 from torquewatch.monitor.kernel.layout import Cause
 from torquewatch.monitor.model import Model
 from torquewatch.records import Array, Recording
 
-SETTLING_S = 0.6
+LEAD_IN_S = 1.2
 # How long each kind of force takes to rise, and is then held.
-PUSH_S = (0.06, 0.3)
+PUSH_S = (0.06, 0.2)
 SQUEEZE_S = (6.0, 0.1)
-HALVINGS = 11
+HALVINGS = 10
 # ISO/TS 15066:2016 allows 140 N of clamping on a hand. What takes more counts as unseen.
 BLIND_N = 140.0
-DIRECTIONS = 400
+DIRECTIONS = 300
+CANDIDATES = 400
+DISTINCT_RAD = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,76 +50,89 @@ def half_sphere(count: int) -> Array:
     return np.array([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
 
 
-def stopping_torques(
-    model: Model,
-    thresholds: Thresholds,
-    settings: Settings,
-    q: Array,
-    period_s: float,
-    shape: tuple[float, float],
-) -> Array:
-    """Return the least torque on each joint alone that is a collision, (n,)."""
-    n, (rise_s, held_s) = model.robot.n, shape
-    t = np.arange(0, SETTLING_S + rise_s + held_s, period_s)
-    level, still = np.clip((t - SETTLING_S) / rise_s, 0, 1), np.zeros((len(t), n))
+def at_rest(model: Model, q: Array, seconds: float, period_s: float) -> Recording:
+    t = np.arange(0, LEAD_IN_S + seconds, period_s)
+    still = np.zeros((len(t), len(q)))
     holding = model.torque(q, still[0], still[0]).total
     if model.torque_lacks_gravity:
         holding -= model.rigid.regressor(q, still[0], still[0]) @ model.robot.inertial.ravel()
-    engine = Engine(model, thresholds, settings, estimate_velocity=False)
-    fresh = engine.state_memory.copy()
+    return Recording("at rest", t, q + still, still, holding + still)
 
-    def stops(torque: Array) -> bool:
-        engine.state_memory[:] = fresh
-        causes = []
-        pushed = Recording("", t, q + still, still, holding - np.outer(level, torque))
-        for _ in engine.feed(pushed, traced=False):
-            causes += [event["cause"] for event in engine.take_events()]
-        return Cause.COLLISION in causes
+
+def stopping_torques(monitor: Monitor, motion: Recording, shape: tuple[float, float]) -> Array:
+    """Return the least torque on each joint alone that is a collision, forward and back, (2, n).
+
+    The torque comes at the end of the motion.
+    """
+    model, (rise_s, held_s) = monitor.model, shape
+    level = np.clip((motion.t - motion.t[-1] + held_s) / rise_s + 1, 0, 1)
+    engine = Engine(
+        model,
+        monitor.learned_thresholds,
+        monitor.settings,
+        estimate_velocity=monitor.estimates_velocity,
+    )
+
+    def collides(part: Recording) -> bool:
+        events = [event for _ in engine.feed(part, traced=False) for event in engine.take_events()]
+        return any(event["cause"] == Cause.COLLISION for event in events)
+
+    collides(motion[level == 0])
+    before, touched, level = engine.state_memory.copy(), motion[level > 0], level[level > 0]
 
     def least(unit: Array) -> float:
-        low, high = np.log(unit @ model.robot.torque_scale * np.array([1e-3, 4.0]))
+        low, high = np.log(abs(unit @ model.robot.torque_scale) * np.array([1e-3, 4.0]))
         for _ in range(HALVINGS):
-            middle = (low + high) / 2
-            low, high = (low, middle) if stops(np.exp(middle) * unit) else (middle, high)
+            engine.state_memory[:], middle = before, (low + high) / 2
+            pushed = replace(touched, tau=touched.tau - np.outer(level, np.exp(middle) * unit))
+            low, high = (low, middle) if collides(pushed) else (middle, high)
         return float(np.exp(high))
 
-    return np.array(list(map(least, np.eye(n))))
+    return np.array([[least(sign * unit) for unit in np.eye(model.robot.n)] for sign in (1, -1)])
 
 
 def force_along(model: Model, q: Array, link: int, torques: Array, directions: Array) -> Array:
     """Return the force that stops the arm along each of the directions, (3, count)."""
-    shares = np.abs(model.rigid.torque_per_force(q, link) @ directions) / torques[:, None]
-    worst = shares.max(axis=0)
+    per_newton = model.rigid.torque_per_force(q, link) @ directions
+    worst = np.maximum(per_newton / torques[0, :, None], -per_newton / torques[1, :, None]).max(0)
     forces: Array = np.where(worst > 1e-5, 1 / np.maximum(worst, 1e-5), np.inf)
     return forces
 
 
 def reach_of(model: Model, q: Array, link: int, torques: Array) -> Reach:
-    per_newton = model.rigid.torque_per_force(q, link) / torques[:, None]
-    weakest = np.linalg.svd(np.vstack([per_newton, np.zeros((3, 3))]))[2][-1]
-    forces = force_along(
-        model, q, link, torques, np.column_stack([half_sphere(DIRECTIONS), weakest])
-    )
+    per_newton = model.rigid.torque_per_force(q, link) / torques.mean(axis=0)[:, None]
+    weakest, half = np.linalg.svd(per_newton)[2][-1], half_sphere(DIRECTIONS)
+    weakest *= np.sign(weakest[np.abs(weakest).argmax()])
+    forces = force_along(model, q, link, torques, np.column_stack([half, -half, weakest, -weakest]))
     return Reach(
         best_n=float(forces.min()),
         median_n=float(np.sort(forces)[len(forces) // 2]),
         worst_n=float(forces.max()),
-        blind=weakest * np.sign(weakest[np.abs(weakest).argmax()])
-        if forces[-1] > BLIND_N
-        else None,
-        blind_share=float(np.mean(forces[:-1] > BLIND_N)),
+        blind=weakest if forces.max() > BLIND_N else None,
+        blind_share=float(np.mean(forces[:-2] > BLIND_N)),
     )
 
 
-def typical_poses(q: Array, count: int) -> Array:
-    """Return the recorded pose nearest the median, then those that differ most from the others."""
-    low, high = np.quantile(q, [0.02, 0.98], axis=0)
-    usual = q[((q >= low) & (q <= high)).all(axis=1)]
-    usual = usual if len(usual) else q
-    chosen = [usual[np.linalg.norm(usual - np.median(q, axis=0), axis=1).argmin()]]
+def typical_moments(stretches: Sequence[Stretch], count: int) -> list[Recording]:
+    """Return bits of the livelier half of the motion: the one that ends nearest the median pose,
+    then those that differ most from the others."""
+    moments = []
+    for stretch in stretches:
+        log, unusable = stretch.recording, np.cumsum(~stretch.usable)
+        size = round((LEAD_IN_S + sum(PUSH_S)) / np.median(np.diff(log.t)))
+        pushed = size // 4
+        for end in range(size, len(log), 1 + len(log) * len(stretches) // CANDIDATES):
+            if unusable[end] == unusable[end - pushed]:
+                moments.append(log[end - size : end])
+    if not moments:
+        return []
+    travel = np.array([np.abs(one.q[-1] - one.q[-len(one) // 4]).sum() for one in moments])
+    moments = [one for one, far in zip(moments, travel >= np.median(travel), strict=True) if far]
+    q = np.array([one.q[-1] for one in moments])
+    chosen = [np.linalg.norm(q - np.median(q, axis=0), axis=1).argmin()]
     while len(chosen) < count:
-        distance = np.min([np.linalg.norm(usual - pose, axis=1) for pose in chosen], axis=0)
-        if distance.max() < 0.2:
+        distance = np.min([np.linalg.norm(q - q[k], axis=1) for k in chosen], axis=0)
+        if distance.max() < DISTINCT_RAD:
             break
-        chosen.append(usual[distance.argmax()])
-    return np.array(chosen)
+        chosen.append(distance.argmax())
+    return [moments[k] for k in chosen]

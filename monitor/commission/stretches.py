@@ -115,6 +115,13 @@ def deal(surveys: Sequence[Survey], estimate_velocity: bool) -> list[Fold]:
     return [fold for fold in folds if any(stretch.usable_bins.any() for stretch in fold)]
 
 
+def all_stretches(
+    recordings: Sequence[Recording], model: Model, estimate_velocity: bool
+) -> list[Stretch]:
+    folds = deal(survey(recordings, model, estimate_velocity), estimate_velocity)
+    return [stretch for fold in folds for stretch in fold]
+
+
 def _stretch(one: Survey, rows: np.ndarray, estimate_velocity: bool) -> Stretch:
     start = max(0, rows[0] - round(LEAD_IN_S / one.period_s))
     usable = np.zeros(rows[-1] + 1 - start, dtype=bool)

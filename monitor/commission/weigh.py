@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from torquewatch.monitor.commission.identify import SMOOTHING_POLE
-from torquewatch.monitor.commission.stretches import Stretch, deal, survey
+from torquewatch.monitor.commission.stretches import Stretch, all_stretches
 from torquewatch.monitor.defaults import default_thresholds
 from torquewatch.monitor.kernel.layout import Term
 from torquewatch.monitor.model import Model
@@ -39,8 +39,7 @@ class Weighing:
 
 
 def weigh(recordings: Sequence[Recording], model: Model, *, estimate_velocity: bool) -> Weighing:
-    robot, surveys = model.robot, survey(recordings, model, estimate_velocity)
-    stretches = [stretch for fold in deal(surveys, estimate_velocity) for stretch in fold]
+    robot, stretches = model.robot, all_stretches(recordings, model, estimate_velocity)
     load = robot.about_tip(model.held)
     for _ in range(ROUNDS):
         step, covariance = _fit(stretches, model, load)

@@ -172,6 +172,7 @@ _SIGNAL_FIELDS = [
     *_integers("state", "settled", "muted", "open_causes"),
     *_per_joint("q", "dq", "tau", "momentum", "velocity_torque", "gravity"),
     *_per_joint("predicted", "slack", "external", "gravity_sigma", "unchanged_s"),
+    *_per_joint("centred", "friction", "sticking"),
     *_per_joint("terms", rows=TERMS),
     *_per_joint("bank", rows=BANK_STAGES),
     *_per_joint("features", rows=FEATURES),
@@ -216,8 +217,8 @@ STATE = np.dtype(
         *_floats("link_x", "link_y", "link_z", shape=(MAX_JOINTS, 3)),
         *_floats("origin", "axis", "spin", "drift", shape=(MAX_JOINTS, 3)),
         # Observer.
-        *_per_joint("last_momentum", "last_dq", "inertia", "friction", "flex", "sticking"),
-        *_per_joint("centred", "baseline", "impact", "settling", "steady"),
+        *_per_joint("last_momentum", "last_dq", "inertia", "flex"),
+        *_per_joint("baseline", "impact", "settling", "steady"),
         *_per_joint("fresh", "raw", "raw_dq"),
         *_per_joint("flex_lag", rows=4),
         *_floats("braking_s"),

@@ -108,7 +108,7 @@ def _add_excite(excite: argparse.ArgumentParser) -> None:
     corners = ("XMIN", "YMIN", "ZMIN", "XMAX", "YMAX", "ZMAX")
     excite.add_argument("--box", type=_number, nargs=6, metavar=corners, help="in the base's frame")
     for flag, kind, default, meaning in (
-        ("--seconds", _positive, 12, "the period"),
+        ("--seconds", _positive, 20, "the period"),
         ("--rate", _positive, 250, "rows a second"),
         ("--swing", _positive, 1.2, "how far a joint may go from its start, in rad"),
         ("--speed", _share, 0.5, "the share of each speed limit to use"),

@@ -48,8 +48,10 @@ def main(args: Namespace) -> int:
         ((joint, *(f"{value:.2f}" for value in values)) for joint, *values in rows),
         align="<>>>>>",
     )
-    usual = np.median([designer.condition(designer.random(rng)) for _ in range(COMPARED)])
-    show(f"Condition number: {designer.condition(weights):.0f}; random ones have {usual:.0f}.")
+    usual = np.median([designer.conditions(designer.random(rng)) for _ in range(COMPARED)], axis=0)
+    balanced, in_si = designer.conditions(weights)
+    show(f"Condition number, balanced: {balanced:.1f}, and {usual[0]:.1f} for random trajectories.")
+    show(f"Condition number, in SI:    {in_si:.0f}, and {usual[1]:.0f} for random trajectories.")
     show(f"Wrote {args.out}: one period of {args.seconds:g} s, from rest to rest. Repeat it.")
     unchecked = "the links' thickness" if args.box else "its surroundings, since no --box is given"
     tell(f"Warning: Not checked: the arm against itself, and {unchecked}. Try it slowly first.")

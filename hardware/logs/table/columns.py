@@ -55,7 +55,7 @@ class Header:
         for k, cell in enumerate(cells):
             name = _plain(cell)
             match = WITH_UNIT.fullmatch(name)
-            below = _plain(units_below[k]).strip("[]()") if k < len(units_below) else ""
+            below = _plain(units_below[k]).strip("[]()-") if k < len(units_below) else ""
             names.append(match[1] if match else name)
             units.append(match[2] or match[3] if match else below)
         return cls(names, units)

@@ -22,6 +22,7 @@ from torquewatch.monitor.commission.doctor.trial import Trial, rms
 from torquewatch.monitor.model import Model
 from torquewatch.records import Recording
 
+AT_REST = "If it is not, its torques are reversed: give every joint torque_sign = -1 instead."
 SATURATION_MARGIN = 0.98
 # Of the torque scale. Healthy real arms leave up to 0.04.
 MISFIT_SHARE = 0.08
@@ -88,7 +89,7 @@ def _explain(first: Trial, last: Trial) -> Iterator[Finding]:
         )
     if degrees := round(math.degrees(angle(now.gravity_m_s2, was.gravity_m_s2))):
         how = "upside down" if degrees == 180 else f"tilted by {degrees}°"
-        doubt = "" if has_motion(last) else " At rest, reversed torques would look the same."
+        doubt = "" if has_motion(last) else f" {AT_REST}"
         yield Finding(
             Code.TILTED, None, f"The base is {how} from what is declared. {evidence}{doubt}"
         )
@@ -102,7 +103,7 @@ def _misfits(trial: Trial) -> Iterator[Finding]:
                 Code.MISFIT,
                 robot.joints[j],
                 f"{error:.1f} {robot.unit(j)} RMS is unexplained. Check that the URDF "
-                "is this arm's, that its zeros are right, and that nothing touched the arm.",
+                "is this arm's, that its zero and offset are right, and that nothing touched it.",
             )
 
 

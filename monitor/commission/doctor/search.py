@@ -56,7 +56,7 @@ def has_motion(trial: Trial) -> bool:
 def _candidates(trial: Trial) -> Iterator[tuple[Code, tuple[int, ...], Trial]]:
     mends, robot = trial.mends, trial.model.robot
     yield Code.GRAVITY_MISSING, (), trial.having(lacks_gravity=not mends.lacks_gravity)
-    yield Code.TILTED, (), trial.having(gravity_m_s2=-mends.gravity_m_s2)
+    yield Code.TILTED, (), trial.having(gravity_m_s2=0.0 - mends.gravity_m_s2)
     for gains in {(1.0,) * robot.n, tuple(trial.gains)}:
         if payload := fit_payload(trial, np.array(gains))[0]:
             yield Code.PAYLOAD, (), trial.having(payload=payload)
@@ -156,7 +156,7 @@ def fit_payload(trial: Trial, gains: Array) -> tuple[Payload | None, float]:
 
 def _load_prior(trial: Trial) -> Array:
     robot = trial.model.robot
-    return robot.mass_kg * np.array([1, *[0.01 * robot.lever_m[0]] * 3])
+    return np.append(robot.mass_kg, np.full(3, 0.01 * robot.mass_kg * robot.lever_m[0]))
 
 
 def angle(a: Array, b: Array) -> float:

@@ -25,7 +25,10 @@ def judge_torques(
     reasons: dict[int, str] = {}
     for j in map(int, np.flatnonzero(sizes != 1)):
         as_read, scaled = (trial.error_with_small_tool(j, g) for g in (signs[j], trial.gains[j]))
-        if trial.loaded[j] and as_read > CLEARLY_BETTER * scaled:
+        # A tool or an offset alone can double what a lightly loaded joint reads.
+        is_light = rms(trial.rigid[:, j]) < HEAVY_SHARE * robot.torque_scale[j]
+        is_near = is_light and 1 / TWINS_DIFFER < sizes[j] < TWINS_DIFFER
+        if trial.loaded[j] and not is_near and as_read > CLEARLY_BETTER * scaled:
             usual = " That is usual for amperes." if 1 / 25 < sizes[j] < 1 / 5 else ""
             reasons[j] = f"It reads {sizes[j]:.3g} times the torque that its load takes.{usual}"
         else:

@@ -155,7 +155,7 @@ class Trial:
     def _fit_joint(self, j: int) -> JointFit:
         factor, bounds = self._factor(j), self._healthy_bounds(j)
         floor = MODEL_ERROR_SHARE * rms(self.tau[:, j]) + 1e-4 * self.model.robot.torque_scale[j]
-        prices = {1.0: 0.0, -1.0: PRICE}
+        prices = {1.0: 0.0, -1.0: PRICE} if self.loaded[j] or self.moves[j] else {1.0: 0.0}
         for sign in (1.0, -1.0) if self.loaded[j] else ():
             # A joint at rest cannot tell an offset from its load.
             offset = np.inf if self.moves[j] else 1e-9

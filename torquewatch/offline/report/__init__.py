@@ -1,7 +1,7 @@
 """The commissioning report: one HTML file that needs nothing else."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.monitor.commission import forces
+from torquewatch.monitor.commission.stretches import Stretch, all_stretches
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.kernel.layout import Term
 from torquewatch.monitor.model import Model
@@ -31,7 +32,8 @@ def commissioning_report(
 ) -> str:
     monitor = Monitor(material.robot, calibration, material.settings)
     earlier = Monitor(material.robot, previous).model if previous else None
-    seen = figures.observe(material.recordings, monitor)
+    stretches = all_stretches(material.recordings, monitor.model, monitor.estimates_velocity)
+    seen = figures.observe(stretches, monitor)
     sections = [
         *_summary(calibration),
         *_accuracy(calibration, seen, monitor.model),
@@ -42,7 +44,7 @@ def commissioning_report(
         heading("Coverage"),
         paragraph("Time spent by position and speed. Beyond the box, thresholds widen."),
         image(figures.coverage(seen, monitor), "Time by position and speed, by joint"),
-        *_forces(monitor, seen["q"]),
+        *_forces(monitor, stretches),
         *_false_stops(calibration.report.usable_s / 3600),
     ]
     return page(f"Commissioning report: {calibration.robot}", sections)
@@ -88,7 +90,7 @@ def _accuracy(calibration: Calibration, seen: figures.Seen, model: Model) -> Ite
 def _drift(monitor: Monitor, earlier: Model, seen: figures.Seen) -> Iterator[Html]:
     """An offset trades against the links' weights, so the two are compared together."""
     model, robot = monitor.model, monitor.model.robot
-    speed, load = np.quantile(np.abs(seen["dq"]), 0.7, axis=0), np.median(seen["gravity"], axis=0)
+    speed, load = np.quantile(np.abs(seen["dq"]), 0.7, axis=0), figures.usual_load(seen)
     poses, still = seen["q"][:: 1 + len(seen["q"]) // 100], np.zeros(robot.n)
 
     def rubbing(of: Model) -> Array:
@@ -106,8 +108,8 @@ def _drift(monitor: Monitor, earlier: Model, seen: figures.Seen) -> Iterator[Htm
     for j, name in enumerate(robot.joints):
         unit, known = robot.unit(j), then[j] > 0 and model.drive[Term.COULOMB, j] != 0
         change = now[j] / then[j] - 1 if known else 0.0
-        notes = ["friction"] * (abs(change) > NOTABLE_FRICTION)
-        notes += ["offset"] * (abs(shift[j]) > NOTABLE_OFFSET * steady[j])
+        notes = ["friction"] * bool(abs(change) > NOTABLE_FRICTION)
+        notes += ["offset"] * bool(abs(shift[j]) > NOTABLE_OFFSET * steady[j])
         friction = (
             f"{then[j]:.2f} {unit}",
             f"{now[j]:.2f} {unit}",
@@ -124,28 +126,21 @@ def _drift(monitor: Monitor, earlier: Model, seen: figures.Seen) -> Iterator[Htm
     yield table(("Joint", "At speed", "Friction then", "Now", "Change", "Offset", "Look at"), rows)
 
 
-def _forces(monitor: Monitor, q: Array) -> Iterator[Html]:
+def _forces(monitor: Monitor, stretches: Sequence[Stretch]) -> Iterator[Html]:
     model, calibration = monitor.model, monitor.calibration
     assert calibration is not None
     yield heading("Smallest force that stops the arm")
     yield paragraph(
-        "At the far end of each link, with the arm at rest; nearer the joint it takes more. A push "
-        f"rises in {forces.PUSH_S[0] * 1000:.0f} ms and a squeeze in {forces.SQUEEZE_S[0]:.0f} s. "
-        f"A direction is blind if it takes over {forces.BLIND_N:.0f} N, and is given along the "
-        "base's axes. Over the recorded motion, the median push at the tool is "
-        f"{calibration.report.sensitivity.sudden_at_tool_n:.0f} N."
+        "At the far end of each link; nearer the joint it takes more. A push rises in "
+        f"{forces.PUSH_S[0] * 1000:.0f} ms, during the recorded motion. A squeeze rises in "
+        f"{forces.SQUEEZE_S[0]:.0f} s, with the arm at rest. A direction is blind if it takes over "
+        f"{forces.BLIND_N:.0f} N, and is given along the base's axes."
     )
-    for number, pose in enumerate(forces.typical_poses(q, POSES), 1):
-        tuned = (
-            model,
-            monitor.learned_thresholds,
-            monitor.settings,
-            pose,
-            calibration.sample_period_s,
-        )
-        push, squeeze = (
-            forces.stopping_torques(*tuned, s) for s in (forces.PUSH_S, forces.SQUEEZE_S)
-        )
+    for number, moment in enumerate(forces.typical_moments(stretches, POSES), 1):
+        pose = moment.q[-1]
+        still = forces.at_rest(model, pose, sum(forces.SQUEEZE_S), calibration.sample_period_s)
+        push = forces.stopping_torques(monitor, moment, forces.PUSH_S)
+        squeeze = forces.stopping_torques(monitor, still, forces.SQUEEZE_S)
         rows = []
         for link, name in enumerate(model.robot.links):
             pushed, squeezed = (

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from scipy.ndimage import uniform_filter1d
 
-from torquewatch.monitor.commission.stretches import BIN_S, deal, survey
+from torquewatch.monitor.commission.stretches import BIN_S, Stretch
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.model import Model
-from torquewatch.records import Array, Recording
+from torquewatch.records import Array
 from torquewatch.terminal import printable
 
 # Signals by name, a row for every `BIN_S` of usable data.
@@ -24,23 +24,24 @@ MAX_DOTS = 3000
 BLUE, GREY, ORANGE = "#1f5f99", "#9aa7b3", "#c45c00"
 
 
-def observe(recordings: Sequence[Recording], monitor: Monitor) -> Seen:
-    names, estimates = (
-        ("q", "dq", "tau", "predicted", "friction", "gravity"),
-        monitor.estimates_velocity,
-    )
+def observe(stretches: Sequence[Stretch], monitor: Monitor) -> Seen:
+    names = ("q", "dq", "tau", "predicted", "friction", "gravity")
     rows: dict[str, list[Array]] = {name: [] for name in names}
-    for fold in deal(survey(recordings, monitor.model, estimates), estimates):
-        for stretch in fold:
-            traced = stretch.trace(monitor.model, monitor.learned_thresholds, "dt", *names)
-            dt = traced["dt"][:, None]
-            for name in ("tau", "predicted"):
-                # A mean over time, in which the noise of short steps cancels.
-                sums = (uniform_filter1d(v, 5 * stretch.stride, 0) for v in (dt * traced[name], dt))
-                traced[name] = next(sums) / np.maximum(next(sums), 1e-9)
-            for name in names:
-                rows[name].append(stretch.bins(traced[name])[:, -1])
+    for stretch in stretches:
+        traced = stretch.trace(monitor.model, monitor.learned_thresholds, "dt", *names)
+        dt = traced["dt"][:, None]
+        for name in ("tau", "predicted"):
+            # A mean over time, in which the noise of short steps cancels.
+            sums = (uniform_filter1d(v, 5 * stretch.stride, 0) for v in (dt * traced[name], dt))
+            traced[name] = next(sums) / np.maximum(next(sums), 1e-9)
+        for name in names:
+            rows[name].append(stretch.bins(traced[name])[:, -1])
     return {name: np.concatenate(parts) for name, parts in rows.items()}
+
+
+def usual_load(seen: Seen) -> Array:
+    size = np.median(np.abs(seen["gravity"]), axis=0)
+    return np.asarray(np.copysign(size, seen["gravity"].mean(axis=0)))
 
 
 def torques(seen: Seen, model: Model) -> bytes:
@@ -60,7 +61,7 @@ def friction(seen: Seen, model: Model, earlier: Model | None) -> bytes:
     figure, panels = _panels(model, columns=3, height=2.3)
     rows, load = (
         slice(None, None, 1 + len(seen["dq"]) // MAX_DOTS),
-        np.median(seen["gravity"], axis=0),
+        usual_load(seen),
     )
     left = (seen["tau"] - seen["predicted"] + seen["friction"])[rows]
     speeds = np.outer(np.linspace(-1, 1, 400), np.abs(seen["dq"]).max(axis=0))
