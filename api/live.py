@@ -46,10 +46,10 @@ class Peaks:
 
 
 class Live:
-    """`peaks` holds the nearness, then each joint's share, then the size of its residual."""
+    """`peaks` holds the nearness, the force, each joint's share, and each one's residual."""
 
     def __init__(self, joints: int) -> None:
-        self.peaks = Peaks(1 + 2 * joints)
+        self.peaks = Peaks(2 + 2 * joints)
         self._joints, self._due_at = joints, -math.inf
         self._waiting: list[bytes] = []
         self._points: deque[Point] = deque(maxlen=round(SHOWN_S / POINT_S))
@@ -63,7 +63,7 @@ class Live:
             trace, at = Trace.unpack(packed, self._joints), stretch.ended_at
             nearness, self._due_at = float(trace.nearness.max()), at + POINT_S
             sizes = trace.share.max(axis=0), np.abs(trace.residual).max(axis=0)
-            self.peaks.add(at, np.hstack([nearness, *sizes]))
+            self.peaks.add(at, np.hstack([nearness, trace.force_n.max(), *sizes]))
             self._points.append({"t": at, "nearness": round(nearness, 4), **trace.worst()})
 
     def since(self, t: float) -> list[Point]:

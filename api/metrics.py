@@ -50,16 +50,22 @@ class _Scrape(Collector):
 
     def _peaks(self) -> Iterator[Metric]:
         joints = self._parts.brief.arm.joints
-        nearness, *rest = self._parts.live.peaks.read(time.monotonic()).tolist()
+        nearness, force_n, *rest = self._parts.live.peaks.read(time.monotonic()).tolist()
         shares = dict(zip(joints, rest[: len(joints)], strict=True))
         sizes = dict(zip(joints, rest[len(joints) :], strict=True))
         yield self._metric("nearness_peak_ratio", f"Nearness to a stop: the peak {PEAK}.", nearness)
+        yield self._metric("force_peak_newtons", f"The largest force on the tool {PEAK}.", force_n)
         yield self._metric("joint_nearness_peak_ratio", "The same by joint.", shares, "joint")
         yield self._metric(
             "residual_peak_newton_meters", f"The largest residual {PEAK}.", sizes, "joint"
         )
 
     def _current(self, status: Status) -> Iterator[Metric]:
+        for point in self._parts.live.latest()[-1:]:
+            for name, at in (("force_newtons", 0), ("force_sigma_newtons", 6)):
+                axes = zip("xyz", point["wrench"][at:], strict=False)
+                known = {axis: value for axis, value in axes if value is not None}
+                yield self._metric(name, "On the tool. A hidden axis is left out.", known, "axis")
         yield self._metric("permit", "1 if the arm may move.", status.permit)
         yield self._metric("failed_to_halt", "1 if a stop was not obeyed.", status.failed_to_halt)
         yield self._metric("sample_rate_hertz", "Samples in the last second.", status.rate_hz)

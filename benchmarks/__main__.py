@@ -1,8 +1,10 @@
-from benchmarks import detection, full_bus, latency, memory, service, speed
+from benchmarks import contacts, detection, endurance, full_bus, latency, memory, service, speed
 from benchmarks.workload import Workload
 
 work = Workload()
 detection.main()
+contacts.main()
+endurance.main()
 speed.main(work)
 memory.main(work)
 latency.main(work)

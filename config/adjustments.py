@@ -9,7 +9,7 @@ from msgspec import Struct
 from torquewatch.config.checks import suggest
 from torquewatch.errors import InputError
 from torquewatch.files import read_text, write_whole
-from torquewatch.records import Payload, ThresholdSet
+from torquewatch.records import JointThresholds, Payload, ThresholdSet
 
 ADJUSTMENTS_FILE = "adjustments.json"
 ADJUSTMENTS_VERSION = 1
@@ -21,12 +21,17 @@ START_AFRESH = "Delete it to start from the settings, or give another --state-di
 class Ceilings(Struct, frozen=True):
     """They come from the settings alone."""
 
-    joints: ThresholdSet
+    joints: dict[str, JointThresholds]
+    force_n: float | None
     payload_kg: float
     reach_m: float
 
-    def refuse_thresholds(self, given: ThresholdSet) -> str | None:
+    def refuse_thresholds(self, thresholds: ThresholdSet) -> str | None:
         """Return what is wrong with a set, if anything is."""
+        given = thresholds.joints
+        if not _is_within(thresholds.force_n, self.force_n):
+            within = f" and at most {self.force_n:g} (limits.force_n)" if self.force_n else ""
+            return f"The force_n must be above 0{within}."
         for name in given.keys() - self.joints.keys():
             return f"The arm has no joint {name!r}. {suggest(name, self.joints)}."
         for name, most in self.joints.items():
@@ -39,7 +44,7 @@ class Ceilings(Struct, frozen=True):
                 )
             for key in ("peak_nm", "continuous_nm"):
                 value, ceiling = getattr(given[name], key), getattr(most, key)
-                if not 0 < (math.inf if value is None else value) <= (ceiling or math.inf):
+                if not _is_within(value, ceiling):
                     within = f" and at most {ceiling:g} (limits.{key})" if ceiling else ""
                     return f"The {key} of {name} must be above 0{within}."
         return None
@@ -50,6 +55,10 @@ class Ceilings(Struct, frozen=True):
         if not math.hypot(*payload.centre_m) <= self.reach_m:
             return f"A payload's centre is at most {self.reach_m:.3g} m from the tip. Give metres."
         return None
+
+
+def _is_within(limit: float | None, ceiling: float | None) -> bool:
+    return 0 < (math.inf if limit is None else limit) <= (ceiling or math.inf)
 
 
 class Adjustments(Struct, frozen=True, kw_only=True):

@@ -66,6 +66,20 @@ class Thresholds(Part, frozen=True, kw_only=True):
     channels: dict[str, Channel]
     coverage: Coverage
     frozen_s: Floors
+    # Of the observer's residual, on data that the fit did not see.
+    residual_covariance: list[Values]
+
+
+Number = Annotated[float, Meta(ge=-1e9, le=1e9)]
+
+
+class SensorFit(Part, frozen=True, kw_only=True):
+    """A wrist sensor. `undeclared` is a mass and its first moment, in the last joint's frame."""
+
+    undeclared: tuple[Number, Number, Number, Number]
+    bias: tuple[Number, Number, Number, Number, Number, Number]
+    sigma_n: Annotated[float, Meta(gt=0)]
+    sigma_nm: Annotated[float, Meta(gt=0)]
 
 
 class Tuning(Part, frozen=True, kw_only=True):
@@ -122,6 +136,7 @@ class Calibration(Part, frozen=True, kw_only=True):
     # own. The measured one has no tuning where it was absent or clearly the worse of the two.
     with_measured_velocity: Tuning | None
     with_estimated_velocity: Tuning
+    sensor: SensorFit | None = None
     report: Report
 
     def save(self, path: PathLike) -> None:

@@ -4,14 +4,14 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import DecodeError, Meta, field, json
 from msgspec.structs import replace
 
 from torquewatch.config.checks import checked
 from torquewatch.config.robots import BUILT_IN
-from torquewatch.config.section import Positive, Section
+from torquewatch.config.section import Number, Positive, Section
 from torquewatch.config.serving import BlackBoxSettings, ServiceSettings, WebhookSettings
 from torquewatch.config.tables import LogSettings
 from torquewatch.config.wiring import CanSettings, JointSettings
@@ -49,6 +49,7 @@ class DetectionSettings(Section, frozen=True, kw_only=True):
     threshold_scale: Scale = 1.0
     max_threshold_scale: Scale | None = None
     stop_on_contact: bool = False
+    force_only: bool = False
     timeout_s: Annotated[float, Meta(ge=0.001, le=10)] | None = None
 
 
@@ -59,6 +60,25 @@ class LimitSettings(Section, frozen=True, kw_only=True):
     continuous_nm: dict[str, Positive] = field(default_factory=dict)
     continuous_window_s: Positive = 10.0
     payload_kg: Positive | None = None
+    force_n: Positive | None = None
+
+
+class SensorSettings(Section, frozen=True, kw_only=True):
+    """Where a wrist force/torque sensor sits, in the tip link's frame."""
+
+    enabled: bool = True
+    origin_m: Vector = (0.0, 0.0, 0.0)
+    rpy_deg: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    sign: Literal[1, -1] = 1
+
+
+class BodyRegion(Section, frozen=True, kw_only=True):
+    """`transient_factor` multiplies the force for a free impact; None forbids one."""
+
+    clamping_n: Positive
+    transient_factor: Positive | None = None
+    stiffness_n_m: Positive
+    mass_kg: Positive
 
 
 class Profile(Section, frozen=True, kw_only=True):
@@ -66,6 +86,7 @@ class Profile(Section, frozen=True, kw_only=True):
 
     scale: Scale | None = None
     joints: dict[str, Scale] = field(default_factory=dict)
+    force_n: Positive | None = None
     max_s: Annotated[float, Meta(gt=0, le=86400)] = 600.0
 
 
@@ -101,6 +122,8 @@ class Settings(Section, frozen=True, kw_only=True):
     payload: Load | None = None
     detection: DetectionSettings = DetectionSettings()
     limits: LimitSettings = field(default_factory=LimitSettings)
+    sensor: SensorSettings = SensorSettings()
+    body_regions: dict[str, BodyRegion] = field(default_factory=dict)
     source: SourceSettings = SourceSettings()
     log: LogSettings = LogSettings()
     can: CanSettings = CanSettings()

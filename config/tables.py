@@ -12,6 +12,7 @@ class LogSettings(Section, frozen=True, kw_only=True):
     position: tuple[int | str, ...] = ()
     velocity: tuple[int | str, ...] = ()
     torque: tuple[int | str, ...] = ()
+    wrench: tuple[int | str, ...] = ()
     contact: int | str | None = None
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     angle_unit: Literal["rad", "deg"] | None = None

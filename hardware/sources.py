@@ -32,7 +32,10 @@ class Reordered:
     def read(self, timeout_s: float) -> Input | None:
         item = self._read(timeout_s)
         if isinstance(item, bytes):
-            return self._layout.pack(*self._pick(self._layout.unpack(item)))
+            return (
+                self._layout.pack(*self._pick(self._layout.unpack_from(item)))
+                + item[self._layout.size :]
+            )
         if item and item.joint is not None:
             return replace(item, joint=self._channels.index(item.joint))
         return item

@@ -21,7 +21,7 @@ def configured_thresholds(robot: Robot, settings: Settings) -> ThresholdSet:
     _check_names("limits.continuous_nm", limits.continuous_nm, robot)
     for name, profile in settings.profiles.items():
         _check_names(f"profiles.{name}.joints", profile.joints, robot)
-    return {
+    joints = {
         name: JointThresholds(
             scale=settings.detection.threshold_scale,
             peak_nm=limits.peak_nm.get(name, float(effort) if np.isfinite(effort) else None),
@@ -29,6 +29,7 @@ def configured_thresholds(robot: Robot, settings: Settings) -> ThresholdSet:
         )
         for name, effort in zip(robot.joints, robot.effort_limit, strict=True)
     }
+    return ThresholdSet(joints, limits.force_n)
 
 
 def ceilings_of(robot: Robot, settings: Settings) -> Ceilings:
@@ -36,21 +37,23 @@ def ceilings_of(robot: Robot, settings: Settings) -> Ceilings:
     most = max(detection.max_threshold_scale or USUAL_MAX_SCALE, detection.threshold_scale)
     configured = configured_thresholds(robot, settings)
     return Ceilings(
-        joints={name: replace(joint, scale=most) for name, joint in configured.items()},
+        joints={name: replace(joint, scale=most) for name, joint in configured.joints.items()},
+        force_n=configured.force_n,
         payload_kg=settings.limits.payload_kg or round(robot.mass_kg, 1),
         reach_m=round(float(robot.lever_m[0]), 2),
     )
 
 
 def under_profile(thresholds: ThresholdSet, settings: Settings, name: str | None) -> ThresholdSet:
-    """A profile replaces scales. It leaves torque limits alone."""
+    """A profile replaces scales and the force limit. It leaves torque limits alone."""
     if name is None:
         return thresholds
     profile = settings.profiles[name]
-    return {
+    joints = {
         joint: replace(own, scale=profile.joints.get(joint, profile.scale or own.scale))
-        for joint, own in thresholds.items()
+        for joint, own in thresholds.joints.items()
     }
+    return ThresholdSet(joints, profile.force_n or thresholds.force_n)
 
 
 def _check_names(key: str, names: Iterable[str], robot: Robot) -> None:

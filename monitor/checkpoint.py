@@ -30,6 +30,7 @@ def load_memory(memory: Array, now: Record, stored: bytes, layout: Layout, joint
     sound = (
         0 <= now["state"] < len(STATES)
         and 0 <= now["remembered"] <= HISTORY
+        and -1 <= now["touched_link"] < joints
         and -2 <= now["weak_joint"] < joints
         and -1 <= now["stop_cause"] < CAUSES
         and 0 <= now["open_causes"] < 1 << CAUSES

@@ -32,6 +32,7 @@ from torquewatch.records import (
     State,
     ThresholdSet,
     Trace,
+    Wrench,
 )
 
 # Reading a record's field by name takes longer than the whole compiled step.
@@ -85,13 +86,19 @@ class Monitor:
             self.learned_thresholds,
             self.settings,
             estimate_velocity=self.estimates_velocity,
+            sensor=calibration.sensor if calibration else None,
         )
         self._ledger = Ledger(robot)
 
         self._n = n = robot.n
-        self._row = np.zeros((1, 1 + 3 * n))
+        self._long_row = np.zeros((1, 1 + 3 * n + 6))
+        self._row = self._long_row[0, : 1 + 3 * n].reshape(1, -1)
         self._t = memoryview(self._row[0])
-        self._row_bytes = self._t.cast("B")
+        self._row_bytes, self._long_bytes = (
+            self._t.cast("B"),
+            memoryview(self._long_row[0]).cast("B"),
+        )
+        self._sensed_row = self._long_row if self.settings.sensor.enabled else self._row
         self._q, self._dq, self._tau = self._row[0, 1:].reshape(3, n)
         self._memory = self._engine.setup_memory, self._engine.state_memory
         self._words = memoryview(self._engine.state_memory.view(np.int64))
@@ -101,12 +108,20 @@ class Monitor:
         # Compile now, so that the first sample is as fast as the rest.
         self._engine.command(Command.NONE)
 
-    def step(self, t: float, q: ArrayLike, dq: ArrayLike | None, tau: ArrayLike) -> bool:
+    def step(
+        self,
+        t: float,
+        q: ArrayLike,
+        dq: ArrayLike | None,
+        tau: ArrayLike,
+        wrench: ArrayLike | None = None,
+    ) -> bool:
         """Take one sample, and return whether the arm may move.
 
         Args:
             t: the sample's own time [s].
             q, dq, tau: (n,), SI, with gravity included in `tau`.
+            wrench: (6,), the force and moment that a wrist sensor reads.
         """
         try:
             # Without this test NumPy would spread a single value over all joints.
@@ -115,18 +130,23 @@ class Monitor:
             if self._has_velocity:
                 fits = fits and len(dq) == self._n  # type: ignore[arg-type]
                 self._dq[:] = dq
+            if wrench is not None:
+                self._long_row[0, -6:] = np.reshape(wrench, 6)
         except (TypeError, ValueError):
             fits = False
         if not fits:
             self._refuse_sample()
-        return self.step_packed(self._row_bytes)
+        return self.step_packed(self._row_bytes if wrench is None else self._long_bytes)
 
     def step_packed(self, sample: bytes | memoryview) -> bool:
         """The same, for a sample in `sample_layout`. Events wait in the kernel until they are
         taken, so that no sentence is composed before the permit goes out."""
-        self._row_bytes[:] = sample
+        if len(sample) == len(self._row_bytes):
+            self._row_bytes[:], row = sample, self._row
+        else:
+            self._long_bytes[:], row = sample, self._sensed_row
         setup, state = self._memory
-        while not run(setup, state, self._row, NO_ROWS, 0):
+        while not run(setup, state, row, NO_ROWS, 0):
             self._collect()
         return self._words[PERMIT_AT] == 1
 
@@ -136,7 +156,8 @@ class Monitor:
         """Take many samples, with the same result as `step` on each."""
         shape = (len(recording), self._n)
         needed = [recording.q, recording.tau, *([recording.dq] if self._has_velocity else [])]
-        if any(values is None or values.shape != shape for values in needed):
+        misfit = recording.wrench is not None and recording.wrench.shape != (len(recording), 6)
+        if misfit or any(values is None or values.shape != shape for values in needed):
             self._refuse_sample()
         for signals in self._engine.feed(recording, traced=on_signals is not None):
             self._collect()
@@ -270,6 +291,16 @@ class Monitor:
         return np.array(self.external_view)
 
     @property
+    def wrench(self) -> Wrench:
+        return Wrench(*np.array(self.trace_view[-12:]).reshape(4, 3))
+
+    @property
+    def body_torque(self) -> Array | None:
+        """What a wrist sensor leaves of `external_torque`: contact on the arm itself."""
+        now = self._engine.now
+        return np.array(now["body_torque"][: self._n]) if now["has_sensor"] else None
+
+    @property
     def drives_off(self) -> bool:
         return bool(self._words[MUTED_AT])
 
@@ -390,6 +421,6 @@ class Monitor:
         names = "q, dq and tau" if self._has_velocity else "q and tau"
         raise InputError(
             "sample",
-            f"{names} must each hold {self._n} numbers, and t must be a number",
+            f"{names} must each hold {self._n} numbers, a wrench 6, and t must be a number",
             "Give one value per joint; if there is no dq, make the Monitor with has_velocity=False",
         )

@@ -18,6 +18,7 @@ UNCALIBRATED = (
 TORQUE_SCALE_SHARE = 0.17
 GRAVITY_ERROR_SHARE = 0.3
 JERK_ERROR_SHARE = 2.0
+THRESHOLD_SIGMAS = 4.0
 SUDDEN_FACTOR = 1.3
 SMOOTHING_STAGE = 2
 
@@ -65,4 +66,5 @@ def default_thresholds(robot: Robot) -> Thresholds:
             gravity_sigma=zeros,
         ),
         frozen_s=[FROZEN_S] * robot.n,
+        residual_covariance=np.diag((least / THRESHOLD_SIGMAS) ** 2).tolist(),
     )

@@ -1,27 +1,35 @@
 """From the kernel's figures to an event with a plain sentence."""
 
 import math
+from dataclasses import replace
 
 from torquewatch.monitor.kernel.layout import NO_JOINT, Band, Cause, Record
 from torquewatch.monitor.robot import Robot
-from torquewatch.records import Event, EventKind
+from torquewatch.records import Event, EventKind, known
 
 KINDS = {
     Cause.CONTACT: EventKind.CONTACT,
     Cause.COLLISION: EventKind.COLLISION,
+    Cause.FORCE_LIMIT: EventKind.COLLISION,
     Cause.PAYLOAD: EventKind.PAYLOAD_CHANGE,
     Cause.PEAK_TORQUE: EventKind.TORQUE_LIMIT,
     Cause.CONTINUOUS_TORQUE: EventKind.TORQUE_LIMIT,
 }
 READINGS = ("time", "position", "velocity", "torque")
+FORCEFUL = (Cause.CONTACT, Cause.COLLISION, Cause.FORCE_LIMIT)
+SENSOR_TROUBLES = (
+    "The wrist sensor's reading is missing or not a usable number.",
+    "The wrist sensor has read the same for a while on a moving arm.",
+    "The wrist sensor and the joints have disagreed for a second. Check its zero and its mounting.",
+)
 
 
 def describe(number: int, figures: Record, robot: Robot, added_kg: float, detail: str) -> Event:
     """Return the event that `figures` opens. The model already holds `added_kg` of new load."""
     cause, has_joint = Cause(figures["cause"]), figures["joint"] != NO_JOINT
-    has_torques = cause != Cause.NON_FINITE
+    has_torques = cause not in (Cause.NON_FINITE, Cause.FORCE_LIMIT)
 
-    def known(name: str) -> float | None:
+    def figure(name: str) -> float | None:
         return float(figures[name]) if has_torques and math.isfinite(figures[name]) else None
 
     return Event(
@@ -32,11 +40,27 @@ def describe(number: int, figures: Record, robot: Robot, added_kg: float, detail
         end_s=None,
         joint=robot.joints[figures["joint"]] if has_joint else None,
         link=robot.links[figures["link"]] if has_joint else None,
-        predicted_nm=known("predicted"),
-        measured_nm=known("measured"),
-        threshold_nm=known("threshold"),
+        predicted_nm=figure("predicted"),
+        measured_nm=figure("measured"),
+        threshold_nm=figure("threshold"),
         mass_kg=added_kg + float(figures["value"]) if cause == Cause.PAYLOAD else None,
         message=f"{_sentence(cause, figures, robot, added_kg)} {detail}".rstrip(),
+        force_n=known(figures["force"]) if cause in FORCEFUL else None,
+        force_sigma_n=known(figures["force_sigma"]) if cause in FORCEFUL else None,
+    )
+
+
+def located(event: Event, figures: Record, robot: Robot) -> Event:
+    """Return the event with what has been learned of its touch since it opened."""
+    if figures["cause"] not in FORCEFUL or not figures["peak_force"] + (
+        figures["link"] != NO_JOINT
+    ):
+        return event
+    return replace(
+        event,
+        link=event.link if figures["link"] == NO_JOINT else robot.links[figures["link"]],
+        peak_force_n=round(float(figures["peak_force"]), 2) or None,
+        on_tool=None if figures["on_tool"] < 0 else bool(figures["on_tool"]),
     )
 
 
@@ -103,5 +127,9 @@ def _sentence(cause: Cause, figures: Record, robot: Robot, added_kg: float) -> s
             return "The watcher has started with its latch set."
         case Cause.TEST_STOP:
             return "A test stop was asked for."
+        case Cause.FORCE_LIMIT:
+            return f"The force on the tool is {value:.1f} N, and {threshold:.1f} N is allowed."
+        case Cause.WRIST_SENSOR:
+            return SENSOR_TROUBLES[int(value)]
         case Cause.MANUAL_STOP:
             return "An operator stopped the arm."

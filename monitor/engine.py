@@ -1,13 +1,15 @@
 """The kernel's memory, filled from a model, thresholds and settings, and calls into it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from torquewatch.config.calibration import RECALIBRATE, Thresholds
+from torquewatch.config.calibration import RECALIBRATE, SensorFit, Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
+from torquewatch.monitor import wrist
 from torquewatch.monitor.adjustable import configured_thresholds
 from torquewatch.monitor.kernel.layout import (
     BANK_STAGES,
@@ -23,6 +25,7 @@ from torquewatch.monitor.kernel.layout import (
 )
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.model import Model, shaped
+from torquewatch.monitor.robot import STANDARD_GRAVITY_M_S2
 from torquewatch.records import Recording, ThresholdSet
 
 # A record array of `SIGNALS`, one element per sample.
@@ -30,19 +33,31 @@ Signals = Any
 
 NO_ROWS = np.zeros((0, 0))
 TRACE_ROWS = 2048
+# A force of this many times the arm's weight is no likelier than none.
+VAGUE_WEIGHTS = 30.0
 
 
 class Engine:
     """One instance of the compiled monitor."""
 
     def __init__(
-        self, model: Model, thresholds: Thresholds, settings: Settings, *, estimate_velocity: bool
+        self,
+        model: Model,
+        thresholds: Thresholds,
+        settings: Settings,
+        *,
+        estimate_velocity: bool,
+        sensor: SensorFit | None = None,
     ) -> None:
+        self._sensor, self._reads_sensor = sensor, settings.sensor.enabled
         self.setup_memory, self.setup = allocate(SETUP)
         self.state_memory, self.now = allocate(STATE)
         self.n = model.robot.n
         self.setup.n = self.n
-        self.now.weak_joint = -1
+        self.now.weak_joint = self.now.touched_link = self.now.on_tool = -1
+        self.now.wrench[:] = self.now.wrench_sigma[:] = np.nan
+        self.now["trace"][1 + 5 * self.n :] = np.nan
+        _pack_wrench(self.setup, model, settings, sensor)
         _pack_geometry(self.setup, model)
         self.tune(model, thresholds, estimate_velocity=estimate_velocity)
         _pack_settings(self.setup, settings)
@@ -50,7 +65,8 @@ class Engine:
         self.adjust(configured_thresholds(model.robot, settings))
 
     def adjust(self, thresholds: ThresholdSet) -> None:
-        joints, n = [thresholds[name] for name in self._joints], self.n
+        joints, n = [thresholds.joints[name] for name in self._joints], self.n
+        self.setup.force_limit = thresholds.force_n or np.inf
         self.setup.threshold_scale[:n] = [joint.scale for joint in joints]
         self.setup.peak_limit[:n] = [joint.peak_nm or np.inf for joint in joints]
         self.setup.continuous_limit[:n] = [joint.continuous_nm or np.inf for joint in joints]
@@ -77,6 +93,7 @@ class Engine:
         # A load carried during calibration may have been fitted to any link near the tip.
         surplus_kg = (model.inertial - bare)[self.n // 2 :, 0].clip(0).sum()
         self.setup.droppable_kg = bare[-1, 0] + surplus_kg
+        self.setup.sensor_load_kg, self.setup.sensor_points[1] = wrist.carried(model, self._sensor)
 
     def command(self, command: Command) -> None:
         run(self.setup_memory, self.state_memory, NO_ROWS, NO_ROWS, int(command))
@@ -86,7 +103,7 @@ class Engine:
 
         The signals are empty unless `traced`, and are overwritten after each yield.
         """
-        rows = recording.rows()
+        rows = (recording if self._reads_sensor else replace(recording, wrench=None)).rows()
         trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
         while len(rows):
             block = rows[:TRACE_ROWS] if traced else rows
@@ -136,6 +153,21 @@ def _pack_thresholds(setup: Record, thresholds: Thresholds, n: int) -> None:
     for name in thresholds.coverage.__struct_fields__:
         setup[name][:n] = shaped(getattr(thresholds.coverage, name), name, n)
     setup.frozen_s[:n] = shaped(thresholds.frozen_s, "frozen_s", n)
+    covariance = shaped(thresholds.residual_covariance, "residual_covariance", n, n)
+    if np.linalg.eigvalsh(covariance).min() <= 0:
+        raise InputError("calibration", "it is damaged: a covariance is not one", RECALIBRATE)
+    setup.residual_covariance[:n, :n] = covariance
+
+
+def _pack_wrench(setup: Record, model: Model, settings: Settings, sensor: SensorFit | None) -> None:
+    """Under six joints cannot tell a moment from a force, so there is taken to be none."""
+    robot = model.robot
+    setup.force_only = settings.detection.force_only or robot.n < 6
+    vague_n = VAGUE_WEIGHTS * robot.mass_kg * STANDARD_GRAVITY_M_S2
+    setup.wrench_prior[:] = np.repeat([vague_n, vague_n * robot.lever_m[0]], 3) ** -2
+    axes, setup.sensor_points[0] = wrist.sensor_in_last(model, settings.sensor)
+    setup.sensor_axes[:], setup.sensor_sigma[:] = axes.T, wrist.sigmas(model, sensor)
+    setup.sensor_bias[:] = sensor.bias if sensor else 0.0
 
 
 def _pack_settings(setup: Record, settings: Settings) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torquewatch.monitor.describe import describe
+from torquewatch.monitor.describe import describe, located
 from torquewatch.monitor.kernel.layout import Cause, Change, Record
 from torquewatch.monitor.robot import Robot
 from torquewatch.records import Event
@@ -27,8 +27,9 @@ class Ledger:
             elif figures["change"] == Change.HALTED:
                 event = replace(self._latest[cause], halt_s=float(figures["value"]))
             else:
-                event = self._latest[cause]
-                event = replace(event, end_s=max(float(figures["t"]), event.start_s))
+                event = located(self._latest[cause], figures, self._robot)
+                if figures["change"] == Change.CLOSES:
+                    event = replace(event, end_s=max(float(figures["t"]), event.start_s))
             self._latest[cause] = event
             self.changes.append(event)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
 from torquewatch.config.settings import Load, Settings
 from torquewatch.errors import InputError
-from torquewatch.monitor.kernel.drive import COULOMB_SPEED, FIRST_RIPPLE, SOFT_COULOMB_SPEED
+from torquewatch.monitor.kernel.drive import COULOMB_SPEED, SOFT_COULOMB_SPEED
 from torquewatch.monitor.kernel.layout import TERMS, Term
 from torquewatch.monitor.rigid import RigidBody
 from torquewatch.monitor.robot import STANDARD_GRAVITY_M_S2, Robot
@@ -74,19 +74,21 @@ class Model:
             self._joint_vector(name, values)
             for name, values in (("q", q), ("dq", dq), ("ddq", ddq))
         )
-        still = np.zeros(self.robot.n)
+        terms = self.torques(position[None], speed[None], acceleration[None])
+        return TorqueTerms(*(term[0] for term in terms))
 
-        def rigid_torque(v: Array, a: Array) -> Array:
-            return self.rigid.regressor(position, v, a) @ self.inertial.ravel()
-
-        gravity = rigid_torque(still, still)
-        rotor = self.drive[Term.ROTOR] * acceleration
+    def torques(self, q: Array, dq: Array, ddq: Array) -> TorqueTerms:
+        """The same for many states, each (samples, n)."""
+        gravity, moving, speeding = (
+            self.rigid.torques(self.inertial, q, v, a)
+            for v, a in ((0 * q, 0 * q), (dq, 0 * q), (0 * q, ddq))
+        )
         return TorqueTerms(
-            inertia=rigid_torque(still, acceleration) - gravity + rotor,
-            velocity=rigid_torque(speed, still) - gravity,
+            inertia=speeding - gravity + self.drive[Term.ROTOR] * ddq,
+            velocity=moving - gravity,
             gravity=gravity * (1 + self.drive[Term.GRAVITY_GAIN]),
-            friction=self.sliding_friction(speed, gravity),
-            offset=self.drive[Term.OFFSET].copy(),
+            friction=self.sliding_friction(dq, gravity),
+            offset=self.drive[Term.OFFSET] + 0 * q,
         )
 
     def sliding_friction(self, dq: Array, gravity: Array) -> Array:
@@ -106,8 +108,9 @@ class Model:
             Term.DAHL_LOAD: sign * load,
             Term.SIGNED_LOAD: sliding * gravity,
         }
-        ordered = [terms[Term(k)] for k in range(FIRST_RIPPLE)]
-        friction: Array = (self.drive[:FIRST_RIPPLE] * ordered).sum(axis=0)
+        friction: Array = np.sum(
+            [self.drive[term] * value for term, value in terms.items()], axis=0
+        )
         return friction
 
     def stiction(self, gravity: Array) -> Array:

@@ -1,5 +1,7 @@
 """Rigid-body quantities from Pinocchio, for work off the per-sample path."""
 
+from typing import Any
+
 import numpy as np
 import pinocchio
 
@@ -9,7 +11,7 @@ from torquewatch.records import Array
 
 class RigidBody:
     """The chain's geometry under a given gravity. Inertial parameters stay outside, because
-    torque is linear in them and identified ones need not each be physical."""
+    torque is linear in them."""
 
     def __init__(self, robot: Robot, gravity_m_s2: Array) -> None:
         model = pinocchio.Model()
@@ -41,15 +43,30 @@ class RigidBody:
         return matrices
 
     def torques(self, inertial: Array, q: Array, dq: Array, ddq: Array) -> Array:
-        """Return the torque for many states, (samples, n). No link's mass may be negative."""
-        model, data = self._model, self._data
-        for j, parameters in enumerate(inertial):
-            solid = np.append(max(parameters[0], 1e-9), parameters[1:])
-            model.inertias[j + 1] = pinocchio.Inertia.FromDynamicParameters(solid)
+        """Return the torque for many states, (samples, n)."""
+        model, data = self._holding(inertial), self._data
         torques = np.empty(np.shape(q))
         for row, state in enumerate(zip(*map(np.ascontiguousarray, (q, dq, ddq)), strict=True)):
             torques[row] = pinocchio.rnea(model, data, *state)
         return torques
+
+    def inertia(self, inertial: Array, q: Array) -> Array:
+        return np.array(pinocchio.crba(self._holding(inertial), self._data, q), ndmin=2)
+
+    def _holding(self, inertial: Array) -> Any:
+        """A link without mass would have no centre, so it gets a trace of one."""
+        for j, parameters in enumerate(inertial):
+            solid = np.append(parameters[0] if abs(parameters[0]) > 1e-9 else 1e-9, parameters[1:])
+            self._model.inertias[j + 1] = pinocchio.Inertia.FromDynamicParameters(solid)
+        return self._model
+
+    def last_link_regressors(self, q: Array, dq: Array, ddq: Array) -> Array:
+        """(samples, 6, 10): the force and moment that move the last link, in its joint's frame."""
+        matrices = np.empty((len(q), 6, 10))
+        for row, state in enumerate(zip(*map(np.ascontiguousarray, (q, dq, ddq)), strict=True)):
+            pinocchio.rnea(self._model, self._data, *state)
+            matrices[row] = pinocchio.jointBodyRegressor(self._model, self._data, self._n)
+        return matrices
 
     def link_ends(self, q: Array) -> Array:
         """Return where each link meets the next, and the tip, (n, 3), along the base's axes."""

@@ -9,14 +9,14 @@ from tests.support import causes, drive, events_in
 from torquewatch import InputError, Monitor, settings_from
 from torquewatch.config.adjustments import Adjustments, load_adjustments
 from torquewatch.monitor.checkpoint import LAYOUT
-from torquewatch.records import Notice, NoticeKind, Payload, Recording
+from torquewatch.records import Notice, NoticeKind, Payload, Recording, ThresholdSet
 
 
 def changed(monitor, joint=None, **values):
-    return {
-        name: replace(own, **values) if joint in (name, None) else own
-        for name, own in monitor.thresholds.items()
-    }
+    joints = monitor.thresholds.joints.items()
+    return ThresholdSet(
+        {name: replace(own, **values) if joint in (name, None) else own for name, own in joints}
+    )
 
 
 def put(monitor, thresholds):
@@ -54,7 +54,7 @@ def test_a_set_beyond_the_ceilings_changes_nothing(monitor, values):
 
 
 def test_a_partial_set_is_refused(monitor):
-    assert "whole set" in put(monitor, {"elbow": monitor.thresholds["elbow"]})
+    assert "whole set" in put(monitor, ThresholdSet({"elbow": monitor.thresholds.joints["elbow"]}))
 
 
 def test_a_lowered_limit_stops_and_raising_it_again_leaves_the_latch(monitor, arm):
@@ -141,7 +141,7 @@ def test_a_checkpoint_goes_on_exactly_as_its_monitor_does(monitor, robot, calibr
     events = events_in(rest, monitor)
     assert causes(events) == ["collision", "payload"]
     assert events_in(rest, twin) == events
-    assert np.array_equal(twin.trace_view, monitor.trace_view)
+    assert np.array_equal(twin.trace_view, monitor.trace_view, equal_nan=True)
 
 
 def test_a_damaged_checkpoint_never_reaches_the_kernel(monitor):

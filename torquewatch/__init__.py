@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torquewatch.monitor.robot import Robot
     from torquewatch.offline.commissioning import calibrate
     from torquewatch.offline.replaying import Replay, replay
-    from torquewatch.records import Event, EventKind, State
+    from torquewatch.records import Event, EventKind, State, Wrench
 else:
     # Names load on first use, because Numba and Pinocchio take a second to import.
     _HOMES = {
@@ -29,7 +29,7 @@ else:
         "monitor.robot": ("Robot",),
         "offline.commissioning": ("calibrate",),
         "offline.replaying": ("Replay", "replay"),
-        "records": ("Event", "EventKind", "State"),
+        "records": ("Event", "EventKind", "State", "Wrench"),
     }
 
     def __getattr__(name: str) -> object:
@@ -53,6 +53,7 @@ __all__ = [
     "Settings",
     "State",
     "TorqueTerms",
+    "Wrench",
     "calibrate",
     "load_calibration",
     "load_robot",

@@ -3,13 +3,17 @@
 import codecs
 import contextlib
 import fcntl
+import io
 import os
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from torquewatch.errors import InputError
+from torquewatch.records import Array
 
 MAX_TEXT_BYTES = 32 << 20
 LOCK_PATIENCE_S = 6.0
@@ -87,6 +91,14 @@ def wait_for_lock(path: Path) -> Iterator[None]:
                     break
                 time.sleep(0.02)
         yield
+
+
+def write_table(path: PathLike, t: Array, groups: Mapping[str, Array]) -> None:
+    """Write a plain log, with a column for each joint of each group."""
+    names = [f"{name}{j + 1}" for name, values in groups.items() for j in range(values.shape[1])]
+    text, table = io.BytesIO(), np.column_stack([t, *groups.values()]).round(9) + 0.0
+    np.savetxt(text, table, "%.9f", ",", header=",".join(["t", *names]), comments="")
+    write_whole(path, text.getvalue())
 
 
 def write_whole(path: PathLike, content: bytes, mode: int = 0o666) -> None:

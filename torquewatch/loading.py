@@ -8,6 +8,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.model import Model, nominal_model
 from torquewatch.monitor.robot import Robot
 from torquewatch.monitor.urdf import parse_urdf
 
@@ -34,8 +35,7 @@ def make_monitor(
     joint_count: int | None = None,
     has_velocity: bool = True,
 ) -> Monitor:
-    given = settings.robot.calibration if calibration is None else calibration
-    loaded = given if given is None or isinstance(given, Calibration) else load_calibration(given)
+    given, loaded = _calibration(calibration, settings)
     arm = as_robot(robot, settings, joint_count or (len(loaded.joints) if loaded else None))
     try:
         return Monitor(arm, loaded, settings, has_velocity=has_velocity)
@@ -43,3 +43,24 @@ def make_monitor(
         if error.place != "calibration" or given is loaded:
             raise
         raise InputError(given, error.cause, error.remedy) from error
+
+
+def make_model(robot: Robot, calibration: CalibrationLike, settings: Settings) -> Model:
+    """Return the monitor's model, without waiting for its kernel."""
+    _, loaded = _calibration(calibration, settings)
+    nominal = nominal_model(robot, settings, loaded)
+    if loaded is None:
+        return nominal
+    return nominal.with_dynamics(
+        (loaded.with_measured_velocity or loaded.with_estimated_velocity).dynamics
+    )
+
+
+def _calibration(
+    calibration: CalibrationLike, settings: Settings
+) -> tuple[CalibrationLike, Calibration | None]:
+    """Return the one that is named, and the same loaded."""
+    given = settings.robot.calibration if calibration is None else calibration
+    return given, given if given is None or isinstance(given, Calibration) else load_calibration(
+        given
+    )

@@ -1,6 +1,7 @@
 """Plain values that pass between the layers. Joint vectors are SI, in the chain's order."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from struct import Struct, unpack_from
@@ -55,6 +56,26 @@ class Event:
     mass_kg: float | None
     message: str
     halt_s: float | None = None
+    force_n: list[float | None] | None = None
+    force_sigma_n: list[float | None] | None = None
+    peak_force_n: float | None = None
+    on_tool: bool | None = None
+
+
+class Wrench(NamedTuple):
+    """What the surroundings exert on the tool, at the tip link's origin, along the base's axes.
+
+    Each is (3,). An axis that the pose hides is nan.
+    """
+
+    force_n: Array
+    moment_nm: Array
+    force_sigma_n: Array
+    moment_sigma_nm: Array
+
+
+def known(values: Iterable[float]) -> list[float | None]:
+    return [round(float(value), 4) if math.isfinite(value) else None for value in values]
 
 
 @dataclass(frozen=True)
@@ -66,7 +87,12 @@ class JointThresholds:
     continuous_nm: float | None
 
 
-ThresholdSet = dict[str, JointThresholds]
+@dataclass(frozen=True)
+class ThresholdSet:
+    """`force_n` limits the force on the tool."""
+
+    joints: dict[str, JointThresholds]
+    force_n: float | None = None
 
 
 @dataclass(frozen=True)
@@ -153,6 +179,7 @@ class Trace(NamedTuple):
     Attributes:
         share: how near each joint is to its threshold, from 0 to 1.
         residual, threshold: of the band that is nearest, or the steady one where none is near.
+        wrench: (samples, 12), the fields of a `Wrench` in a row.
     """
 
     nearness: Array
@@ -161,31 +188,41 @@ class Trace(NamedTuple):
     threshold: Array
     predicted: Array
     measured: Array
+    wrench: Array
 
     @staticmethod
     def width(joints: int) -> int:
-        return 1 + 5 * joints
+        return 1 + 5 * joints + 12
 
     @classmethod
     def unpack(cls, packed: bytes, joints: int) -> "Trace":
-        rows = np.nan_to_num(np.frombuffer(packed).reshape(-1, cls.width(joints)))
-        return cls(rows[:, 0], *rows[:, 1:].reshape(len(rows), 5, joints).swapaxes(0, 1))
+        rows = np.frombuffer(packed).reshape(-1, cls.width(joints))
+        by_joint = np.nan_to_num(rows[:, 1:-12]).reshape(len(rows), 5, joints).swapaxes(0, 1)
+        return cls(np.nan_to_num(rows[:, 0]), *by_joint, rows[:, -12:])  # type: ignore[call-arg]
 
-    def worst(self, rows: slice = slice(None)) -> dict[str, list[float]]:
-        """Return each joint's figures at its own nearest sample, so that no peak is lost."""
-        nearest = self.share[rows].argmax(axis=0), np.arange(self.share.shape[1])
-        return {
-            name: values[rows][nearest].round(4).tolist()
-            for name, values in zip(self._fields[1:], self[1:], strict=True)
-        }
+    @property
+    def force_n(self) -> Array:
+        """The size of the force, as far as it is known."""
+        return np.asarray(np.linalg.norm(np.nan_to_num(self.wrench[:, :3]), axis=1))
+
+    def worst(self, rows: slice = slice(None)) -> dict[str, list[float | None]]:
+        """Return each joint's figures at its own nearest sample, and the largest force's wrench."""
+        part = Trace(*(values[rows] for values in self))
+        nearest = part.share.argmax(axis=0), np.arange(part.share.shape[1])
+        by_joint = zip(self._fields[1:-1], part[1:-1], strict=True)
+        figures = {name: values[nearest].round(4).tolist() for name, values in by_joint}
+        return figures | {"wrench": known(part.wrench[part.force_n.argmax()])}
 
 
 # The live path carries a sample as the bytes that the kernel reads: see `sample_layout`.
 Input = bytes | Notice
 
 
+SENSOR_LAYOUT = Struct("6d")
+
+
 def sample_layout(joints: int) -> Struct:
-    """t, then q, dq and tau for each joint."""
+    """t, then q, dq and tau for each joint. A wrist sensor's `SENSOR_LAYOUT` may follow."""
     return Struct(f"{1 + 3 * joints}d")
 
 
@@ -208,6 +245,7 @@ class Recording:
     """Consecutive samples: `t` is (samples,), the others are (samples, joints).
 
     `contact` marks samples to leave out of a calibration. Detection never reads it.
+    `wrench` is (samples, 6), what a wrist sensor reads.
     """
 
     name: str
@@ -216,6 +254,7 @@ class Recording:
     dq: Array | None
     tau: Array
     contact: Mask | None = None
+    wrench: Array | None = None
 
     @classmethod
     def of(cls, name: str, samples: Sequence[Sample]) -> "Recording":
@@ -224,10 +263,10 @@ class Recording:
         return cls(name, np.array(t), np.array(q), velocity, np.array(tau))
 
     @classmethod
-    def unpack(cls, name: str, packed: Sequence[bytes]) -> "Recording":
+    def unpack(cls, name: str, packed: Sequence[bytes], joints: int) -> "Recording":
         rows = np.frombuffer(b"".join(packed)).reshape(len(packed), -1)
-        q, dq, tau = np.split(rows[:, 1:], 3, axis=1)
-        return cls(name, rows[:, 0], q, dq, tau)
+        q, dq, tau, wrench = np.split(rows[:, 1:], [joints, 2 * joints, 3 * joints], axis=1)
+        return cls(name, rows[:, 0], q, dq, tau, wrench=wrench if wrench.size else None)
 
     def rows(self) -> Array:
         """Return the samples in `sample_layout`."""
@@ -235,7 +274,7 @@ class Recording:
         rows = np.empty((len(self), 1 + 3 * n))
         rows[:, 0], rows[:, 1 : 1 + n], rows[:, 1 + 2 * n :] = self.t, self.q, self.tau
         rows[:, 1 + n : 1 + 2 * n] = 0.0 if self.dq is None else self.dq
-        return rows
+        return rows if self.wrench is None else np.hstack([rows, self.wrench])
 
     def __len__(self) -> int:
         return len(self.t)
@@ -248,4 +287,5 @@ class Recording:
             None if self.dq is None else self.dq[rows],
             self.tau[rows],
             None if self.contact is None else self.contact[rows],
+            None if self.wrench is None else self.wrench[rows],
         )

@@ -40,11 +40,16 @@ function showMarks(marks) {
   }
 }
 
-function showFigures({ nearness, payload, sample_rate_hz, data_age_s, checksum }) {
+function showFigures({ nearness, wrench, payload, sample_rate_hz, data_age_s, checksum }) {
   const figure = (value, text) => (value == null ? "–" : text(value));
   const age = (s) => (s < 1 ? `${(1000 * s).toFixed(0)} ms` : `${s.toFixed(0)} s`);
   setText("nearness", figure(nearness, (share) => `${(100 * share).toFixed(0)} %`));
   $("nearness-bar").value = nearness ?? 0;
+  const axis = (force) => (force === null ? "?" : String(Math.round(force) + 0));
+  const spread = (sigmas) => ` ± ${(2 * Math.max(...sigmas)).toFixed(1)}`;
+  const force = ({ force_n, force_sigma_n }) =>
+    force_n.every((f) => f === null) ? "unknown" : `${force_n.map(axis).join(", ")}${spread(force_sigma_n)} N`;
+  setText("force", figure(wrench, force));
   setText("payload", figure(payload, ({ mass_kg }) => `${mass_kg.toFixed(2)} kg`));
   setText("rate", figure(sample_rate_hz, (rate) => `${rate.toFixed(0)} Hz`));
   setText("age", figure(data_age_s, age));

@@ -88,6 +88,8 @@ async function show(event) {
   setText("event-facts", [
     `Cause: ${words(event.cause)}.`,
     event.end_s === null ? "It was not seen to end." : `It lasted ${(event.end_s - event.start_s).toFixed(2)} s.`,
+    event.link && `Link: ${event.on_tool ? "the tool" : event.link}.`,
+    event.peak_force_n !== null && `Peak force, as if on the tool: ${event.peak_force_n.toFixed(0)} N.`,
     event.halt_s !== null && `The arm halted in ${(1000 * event.halt_s).toFixed(0)} ms.`,
     event.verdict && `Marked ${event.verdict}.`,
   ].filter(Boolean).join(" "));

@@ -62,6 +62,11 @@ export class JointPlots {
         torque: makePlot(right, [line("#8a97a3"), line("#b35400", { dash: [5, 3] })], roomy, how),
       };
     });
+    const holder = element("div");
+    parent.append(element("div", { className: "joint" },
+      element("div", { className: "name" }, "force on the tool", span("quiet", " N", ...["x", "y", "z"].map(key), ", with gaps where the pose hides it"), holder)));
+    const axes = [line("#b3140e"), line("#14683a", { dash: [5, 3] }), line("#1f5f99", { dash: [2, 2] })];
+    this.force = makePlot(holder, axes, roomy, { timeAxis: true, span: timeSpan, marked });
     this.resizer = new ResizeObserver(() => {
       for (const plot of this.plots) {
         plot.setSize({ width: plot.root.parentNode.clientWidth, height: plot.height });
@@ -71,12 +76,13 @@ export class JointPlots {
   }
 
   get plots() {
-    return this.rows.flatMap((row) => [row.residual, row.torque]);
+    return [this.force, ...this.rows.flatMap((row) => [row.residual, row.torque])];
   }
 
   // A point with only a time is a gap.
   draw(points, zero = 0) {
     const times = points.map((point) => point.t - zero);
+    this.force.setData([times, ...[0, 1, 2].map((k) => points.map((point) => point.wrench?.[k] ?? null))]);
     for (const { j, residual, torque } of this.rows) {
       const column = (name, sign = 1) => points.map((point) => (point[name] ? sign * point[name][j] : null));
       residual.setData([times, column("threshold"), column("threshold", -1), column("residual")]);

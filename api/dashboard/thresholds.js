@@ -12,14 +12,16 @@ let tag = null;
 
 const valueOf = (input) => (input.value === "" ? null : input.valueAsNumber);
 const isChanged = (input) => input.value !== input.defaultValue;
-const isEdited = () => rows.some((row) => row.inputs.some(isChanged));
+const isEdited = () => isChanged($("force-limit")) || rows.some((row) => row.inputs.some(isChanged));
 
 function proposed() {
   const settings = (row) => Object.fromEntries(KEYS.map((key, k) => [key, valueOf(row.inputs[k])]));
-  return { joints: Object.fromEntries(rows.map((row) => [row.joint.name, settings(row)])) };
+  const joints = Object.fromEntries(rows.map((row) => [row.joint.name, settings(row)]));
+  return { joints, force_n: valueOf($("force-limit")) };
 }
 
 function showEdits() {
+  $("force-limit").classList.toggle("changed", isChanged($("force-limit")));
   for (const { joint, inputs, usual } of rows) {
     for (const input of inputs) input.classList.toggle("changed", isChanged(input));
     const threshold = joint.usual_threshold_nm * valueOf(inputs[0]);
@@ -46,6 +48,7 @@ function makeRow(joint) {
 
 export function setUpThresholds(robot) {
   rows = robot.joints.map(makeRow);
+  Object.assign($("force-limit"), { max: robot.max_force_n ?? "", required: robot.max_force_n !== null });
   $("threshold-rows").replaceChildren(...rows.map(({ joint, inputs: [scale, ...limits], usual }) =>
     element("tr", {}, ...[span("name", joint.name), scale, usual, ...limits].map((cell) => element("td", {}, cell)))));
   $("thresholds").oninput = () => {
@@ -72,8 +75,9 @@ export async function refreshThresholds() {
 }
 
 async function take(response, isWanted = () => true) {
-  const { joints } = await response.json();
+  const { joints, force_n } = await response.json();
   if (!isWanted()) return;
+  $("force-limit").value = $("force-limit").defaultValue = force_n ?? "";
   tag = response.headers.get("etag");
   for (const { joint, inputs } of rows) {
     KEYS.forEach((key, k) => (inputs[k].value = inputs[k].defaultValue = joints[joint.name][key] ?? ""));

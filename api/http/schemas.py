@@ -1,6 +1,5 @@
 """What the routes take and give. Torques are in N m, or in N for a sliding joint."""
 
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -43,13 +42,12 @@ class Thresholds(Body):
     """The whole set: every joint, by name. /v1/robot has the ceilings."""
 
     joints: dict[str, JointSetting]
-
-    @classmethod
-    def of(cls, thresholds: ThresholdSet) -> Self:
-        return cls(joints={name: JointSetting(**asdict(one)) for name, one in thresholds.items()})
+    force_n: Limit | None = None
+    """The limit on the force at the tool."""
 
     def as_set(self) -> ThresholdSet:
-        return {name: JointThresholds(**dict(one)) for name, one in self.joints.items()}
+        joints = {name: JointThresholds(**dict(one)) for name, one in self.joints.items()}
+        return ThresholdSet(joints, self.force_n)
 
 
 class PayloadChange(Body):
@@ -88,6 +86,18 @@ class JointStatus(View):
     measured_nm: float
 
 
+class WrenchView(View):
+    """What the surroundings exert on the tool, at the tip link's origin, along the base's axes.
+
+    An axis that the pose hides is null. Sigmas are one standard deviation.
+    """
+
+    force_n: list[float | None]
+    moment_nm: list[float | None]
+    force_sigma_n: list[float | None]
+    moment_sigma_nm: list[float | None]
+
+
 class ActiveProfile(View):
     name: str
     left_s: float
@@ -117,6 +127,8 @@ class Status(View):
     """To a stop, from 0 to 1: the peak of the last 0.25 s."""
     residuals: list[JointStatus] = []
     """Empty without fresh data."""
+    wrench: WrenchView | None = None
+    """At the largest force of the last 0.25 s."""
     payload: PayloadChange | None = None
     profile: ActiveProfile | None = None
     data_age_s: float | None = None
@@ -135,6 +147,7 @@ class JointFacts(View):
 class ProfileFacts(View):
     scale: float | None
     joints: dict[str, float]
+    force_n: float | None
     max_s: float
 
 
@@ -145,6 +158,7 @@ class Robot(View):
     calibration_checksum: str | None
     """As in the commissioning report."""
     joints: list[JointFacts]
+    max_force_n: float | None
     max_payload_kg: float
     max_recovery_s: float
     profiles: dict[str, ProfileFacts]
@@ -162,6 +176,8 @@ class Point(View):
     threshold: list[float]
     predicted: list[float]
     measured: list[float]
+    wrench: list[float | None]
+    """The fields of the status' wrench in a row, at the largest force."""
 
 
 class Plot(View):
@@ -196,6 +212,12 @@ class EventView(View):
     mass_kg: float | None
     message: str
     halt_s: float | None
+    force_n: list[float | None] | None
+    """As if on the tool, when the event was decided."""
+    force_sigma_n: list[float | None] | None
+    peak_force_n: float | None
+    on_tool: bool | None
+    """Known only with a wrist sensor."""
     has_recording: bool
     verdict: Verdict | None
     note: str

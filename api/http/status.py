@@ -19,6 +19,7 @@ from torquewatch.api.metrics import exposition
 from torquewatch.api.parts import Parts
 from torquewatch.api.store import outbox
 from torquewatch.api.store.database import StoreError
+from torquewatch.records import Wrench
 
 MAX_STREAMS = 16
 STREAM_PERIOD_S = 0.2
@@ -51,11 +52,19 @@ def status_view(parts: Parts) -> schemas.Status:
             "residuals": [
                 _joint(name, j, points) for j, name in enumerate(brief.arm.joints) if points
             ],
+            "wrench": _wrench(points),
             "payload": payload_view(status),
             "profile": profile and {"name": profile, "left_s": status.profile_left_s},
             "sample_rate_hz": status.rate_hz,
         }
     return schemas.Status.model_validate(known)
+
+
+def _wrench(points: list[Point]) -> dict[str, object] | None:
+    if not points:
+        return None
+    row = max((point["wrench"] for point in points), key=lambda w: sum(f * f for f in w[:3] if f))
+    return {name: row[3 * k : 3 * k + 3] for k, name in enumerate(Wrench._fields)}
 
 
 def _joint(name: str, j: int, points: list[Point]) -> dict[str, object]:
@@ -89,6 +98,7 @@ async def get_robot(parts: Service) -> schemas.Robot:
         name=arm.name,
         calibration_checksum=arm.calibration_checksum,
         joints=joints,
+        max_force_n=arm.ceilings.force_n,
         max_payload_kg=arm.ceilings.payload_kg,
         max_recovery_s=settings.recovery.max_s,
         profiles={

@@ -1,6 +1,7 @@
 """Routes for thresholds, their preview, and profiles."""
 
 import hashlib
+from dataclasses import asdict
 from typing import Annotated
 
 import msgspec
@@ -30,7 +31,7 @@ def _tag(status: Status) -> str:
 def _tagged(parts: Parts, response: Response) -> schemas.Thresholds:
     status = current(parts)
     response.headers["etag"] = _tag(status)
-    return schemas.Thresholds.of({name: status.thresholds[name] for name in parts.brief.arm.joints})
+    return schemas.Thresholds.model_validate(asdict(status.thresholds))
 
 
 def _revision(parts: Parts, if_match: str | None) -> int | None:

@@ -20,7 +20,9 @@ CAN_FORMATS = {
 PACKED = {b"PK\3\4": "a spreadsheet or a zip archive", b"\x1f\x8b": "packed with gzip"}
 
 
-def open_log(path: PathLike, joints: Callable[[], Joints], settings: Settings) -> Log:
+def open_log(
+    path: PathLike, joints: Callable[[], Joints], settings: Settings, *, needs_torque: bool = True
+) -> Log:
     """`joints` is called only for a log that goes by the joints' names or nodes."""
     given = Path(path)
     start = _start_of(given)
@@ -45,9 +47,10 @@ def open_log(path: PathLike, joints: Callable[[], Joints], settings: Settings) -
     for magic, what in PACKED.items():
         if start.startswith(magic):
             raise InputError(path, f"it is {what}", "Unpack it, or save it as CSV")
+    from torquewatch.hardware.logs.table.columns import Wanted
     from torquewatch.hardware.logs.table.reader import TableLog
 
-    return TableLog(path, joints, settings.log)
+    return TableLog(path, Wanted(settings.log, joints, needs_torque))
 
 
 def _start_of(path: Path) -> bytes:

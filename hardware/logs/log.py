@@ -126,7 +126,7 @@ class Log(ABC):
                 yield block
         self.warnings += [f"{self.name}: {line}" for line in self._flaws.report()]
 
-    def whole(self) -> Recording:
+    def whole(self, *, as_it_is: bool = False) -> Recording:
         """Return all samples at once. `contact` marks those to leave out of a calibration."""
         blocks, count, off, has_velocity = [], 0, False, self.has_velocity
         for block in self.blocks(with_contact=True):
@@ -143,8 +143,10 @@ class Log(ABC):
             return np.concatenate([getattr(block, name) for block in blocks])
 
         dq = joined("dq") if has_velocity else None
+        wrench = joined("wrench") if all(one.wrench is not None for one in blocks) else None
         parts = joined("t"), joined("q"), dq, joined("tau"), joined("contact")
-        kept = without_strays(Recording(self.name, *parts))
+        whole = Recording(self.name, *parts, wrench)
+        kept = whole if as_it_is else without_strays(whole)
         if len(kept) < count:
             strays = f"{count - len(kept)} rows that do not fit in with their neighbours' times"
             self.warnings.append(f"{self.name}: {strays} are left out.")
@@ -171,8 +173,12 @@ class Log(ABC):
         samples: list[bytes] = []
         found = False
         for item in inputs:
-            if samples and (isinstance(item, Notice) or len(samples) == BLOCK_SAMPLES):
-                yield Recording.unpack(self.name, samples)
+            if samples and (
+                isinstance(item, Notice)
+                or len(item) != len(samples[0])
+                or len(samples) == BLOCK_SAMPLES
+            ):
+                yield Recording.unpack(self.name, samples, self.joint_count)
                 samples = []
             if isinstance(item, Notice):
                 yield item
@@ -180,7 +186,7 @@ class Log(ABC):
                 samples.append(item)
                 found = True
         if samples:
-            yield Recording.unpack(self.name, samples)
+            yield Recording.unpack(self.name, samples, self.joint_count)
         if not found:
             raise InputError(self.name, "it holds no samples", if_empty)
 

@@ -1,6 +1,7 @@
 """Reads a recording from its start, with no use of the index that a cut file lacks."""
 
 import math
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +26,7 @@ from torquewatch.hardware.logs.mcap_writer import (
     StoredSample,
     StoredTrace,
 )
-from torquewatch.records import Array, Checkpoint, Input, Notice, Recording, Trace, sample_layout
+from torquewatch.records import Array, Checkpoint, Input, Notice, Recording, Trace
 
 MAX_RECORD_BYTES = 64 << 20
 RECORD_AGAIN = "Record it with `torquewatch record`"
@@ -75,7 +76,7 @@ class McapLog(Log):
             elif topic == RESIDUALS and sample.t is not None:
                 one = msgspec.json.decode(data, type=StoredTrace)
                 shown = [*one.share, *one.residual, *one.threshold, *one.predicted, *sample.tau]
-                rows.append([sample.t, one.nearness, *shown])
+                rows.append([sample.t, one.nearness, *shown, *one.wrench])
         table = np.array(rows, dtype=float).reshape(-1, 1 + Trace.width(self.joint_count))
         return table[:, 0], Trace.unpack(table[:, 1:].tobytes(), self.joint_count)
 
@@ -125,7 +126,7 @@ class McapLog(Log):
                 yield topics.get(record.channel_id), record.data
 
     def _inputs(self) -> Iterator[Input]:
-        pack, n = sample_layout(self.joint_count).pack, self.joint_count
+        n = self.joint_count
         samples, notices = msgspec.json.Decoder(StoredSample), msgspec.json.Decoder(Notice)
         for topic, data in self._messages():
             try:
@@ -133,10 +134,12 @@ class McapLog(Log):
                     yield notices.decode(data)
                 elif topic == SAMPLES:
                     one = samples.decode(data)
-                    if not len(one.q) == len(one.dq) == len(one.tau) == n:
+                    if not len(one.q) == len(one.dq) == len(one.tau) == n or len(
+                        one.wrench
+                    ) not in (0, 6):
                         raise msgspec.DecodeError(f"a sample is not of {n} joints")
-                    values = [one.t, *one.q, *one.dq, *one.tau]
-                    yield pack(*[math.nan if value is None else value for value in values])
+                    values = [one.t, *one.q, *one.dq, *one.tau, *one.wrench]
+                    yield array("d", [math.nan if v is None else v for v in values]).tobytes()
             except msgspec.DecodeError as error:
                 raise InputError(
                     self.name, f"a message is damaged: {error}", RECORD_AGAIN

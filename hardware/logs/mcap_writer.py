@@ -2,6 +2,7 @@
 
 import os
 import time
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mcap.writer import Writer
 
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
-from torquewatch.records import Event, Input, Notice, Trace, sample_layout
+from torquewatch.records import Event, Input, Notice, Trace
 
 RECORDING_FORMAT = "torquewatch-recording"
 RECORDING_VERSION = 1
@@ -20,13 +21,14 @@ SYNC_S = 0.5
 MAX_STEP_S = 3600.0
 
 
-class StoredSample(msgspec.Struct):
+class StoredSample(msgspec.Struct, omit_defaults=True):
     """A number that is not finite is stored as null."""
 
     t: float | None
     q: list[float | None]
     dq: list[float | None]
     tau: list[float | None]
+    wrench: list[float | None] = []
 
 
 class StoredTrace(msgspec.Struct):
@@ -37,6 +39,7 @@ class StoredTrace(msgspec.Struct):
     residual: list[float]
     threshold: list[float]
     predicted: list[float]
+    wrench: list[float | None]
 
 
 class McapWriter:
@@ -51,7 +54,7 @@ class McapWriter:
                 f"cannot create it ({error.strerror})",
                 "Choose a new name in a writable folder",
             ) from error
-        self._n, self._unpack = len(joints), sample_layout(len(joints)).unpack
+        self._n = len(joints)
         self._writer = Writer(self._file)
         self._writer.start(library="torquewatch")
         names = msgspec.json.encode(joints).decode()
@@ -71,11 +74,12 @@ class McapWriter:
             if isinstance(item, Notice):
                 self._add(NOTICES, item)
                 continue
-            t, *values = self._unpack(item)
+            t, *values = array("d", item)
             # Viewers need a time that only rises, whatever the samples' own does.
             step_s, self._last_t = t - self._last_t, t
             self._log_time_ns += round(step_s * 1e9) if 0 < step_s < MAX_STEP_S else 1
-            self._add(SAMPLES, StoredSample(t, values[:n], values[n : 2 * n], values[2 * n :]))
+            parts = values[:n], values[n : 2 * n], values[2 * n : 3 * n], values[3 * n :]
+            self._add(SAMPLES, StoredSample(t, *parts))  # type: ignore[arg-type]
             if traces:
                 self._add(RESIDUALS, next(shown))
         for event in events:
@@ -104,5 +108,6 @@ class McapWriter:
 
 def _stored_traces(packed: bytes, joints: int) -> Iterator[StoredTrace]:
     if packed:
-        columns = Trace.unpack(packed, joints)[: len(StoredTrace.__struct_fields__)]
+        trace = Trace.unpack(packed, joints)
+        columns = [getattr(trace, name) for name in StoredTrace.__struct_fields__]
         yield from map(StoredTrace, *(column.round(3).tolist() for column in columns))

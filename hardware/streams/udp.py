@@ -1,4 +1,4 @@
-"""One JSON object a datagram: t, q, dq and tau, and optionally whether the drives are enabled."""
+"""One JSON object a datagram: t, q, dq and tau, and optionally wrench and enabled."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from torquewatch.errors import InputError
 from torquewatch.hardware.address import Address
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.source import LONGEST_READ_S, DriveStates, enlarge_buffer
-from torquewatch.records import Input, Notice, NoticeKind, sample_layout
+from torquewatch.records import SENSOR_LAYOUT, Input, Notice, NoticeKind, sample_layout
 
 MAX_DATAGRAM_BYTES = 4096
 
@@ -24,6 +24,7 @@ class Datagram(msgspec.Struct, gc=False):
     tau: list[float]
     dq: list[float] | None = None
     enabled: bool = True
+    wrench: tuple[float, float, float, float, float, float] | None = None
 
 
 class DatagramDecoder:
@@ -38,6 +39,7 @@ class DatagramDecoder:
         self._lines = None if set(lines) == {(1.0, 0.0)} else lines
         self._drives, self._enabled = DriveStates(self.ready), True
         self._absent_dq: list[float] | None = None
+        self._has_sensor = False
 
     def feed(self, data: bytes) -> None:
         if len(data) > MAX_DATAGRAM_BYTES:
@@ -54,8 +56,9 @@ class DatagramDecoder:
             self._refuse(f"q, dq and tau must each hold {n} numbers")
             return
         if self._absent_dq is None:
-            # The first sample settles it. A velocity that vanishes later is a fault.
+            # The first sample settles it. A velocity or a sensor that vanishes later is a fault.
             self._absent_dq = [math.nan if sample.dq else 0.0] * n
+            self._has_sensor = sample.wrench is not None
             if not sample.dq:
                 self.ready.append(Notice(NoticeKind.NO_VELOCITY))
         if sample.enabled != self._enabled:
@@ -65,7 +68,10 @@ class DatagramDecoder:
         if self._lines:
             values = [k * value + c for value, (k, c) in zip(values, self._lines, strict=True)]
         self.ignored = ""
-        self.ready.append(self._pack(sample.t, *values))
+        packed = self._pack(sample.t, *values)
+        if self._has_sensor:
+            packed += SENSOR_LAYOUT.pack(*sample.wrench or [math.nan] * 6)
+        self.ready.append(packed)
 
     def _decode_leniently(self, data: bytes) -> Datagram | None:
         """NaN and null are not JSON numbers, yet they must reach the monitor as faults."""

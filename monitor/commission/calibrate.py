@@ -11,6 +11,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.monitor.commission import quality
 from torquewatch.monitor.commission.identify import identify
 from torquewatch.monitor.commission.motion import describe_motion
+from torquewatch.monitor.commission.sensor import fit_sensor
 from torquewatch.monitor.commission.stretches import Stretch, Survey, deal, survey
 from torquewatch.monitor.commission.thresholds import Pair, learn_thresholds
 from torquewatch.monitor.kernel.inputs import FROZEN_S
@@ -63,6 +64,7 @@ def calibrate_recordings(
         sample_period_s=estimated.period_s,
         with_measured_velocity=measured.tuning if measured else None,
         with_estimated_velocity=estimated.tuning,
+        sensor=fit_sensor((measured or estimated).stretches, nominal, settings.sensor),
         report=_report(measured or estimated, nominal),
     )
 

@@ -64,7 +64,7 @@ def stopping_torques(monitor: Monitor, motion: Recording, shape: tuple[float, fl
 
     The torque comes at the end of the motion.
     """
-    model, (rise_s, held_s) = monitor.model, shape
+    model, (rise_s, held_s), motion = monitor.model, shape, replace(motion, wrench=None)
     level = np.clip((motion.t - motion.t[-1] + held_s) / rise_s + 1, 0, 1)
     engine = Engine(
         model,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -174,6 +174,7 @@ def _trace(
     engine = Engine(model, thresholds, Settings(), estimate_velocity=estimate_velocity)
     n, at = model.robot.n, 0
     shapes = {name: SIGNALS[name].shape for name in names}
+    recording = replace(recording, wrench=None)
     traced = {
         name: np.empty((len(recording), *shape[:-1], n) if shape else len(recording))
         for name, shape in shapes.items()

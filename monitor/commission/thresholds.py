@@ -64,6 +64,7 @@ AMPLE_S = 150.0
 SHORT_MARGIN = 0.35
 # An impact is over before a slower stream's next sample.
 IMPACT_PERIOD_S = 0.0045
+LEAST_SIGMA_SHARE = 5e-4
 
 Pair = tuple[Fold, Model]
 
@@ -73,10 +74,16 @@ def learn_thresholds(
 ) -> Thresholds:
     """Return thresholds for `model`, from each fold and the model fitted without it."""
     coverage, stiction = _coverage(model, [s for fold, _ in left_out for s in fold], motion)
+    covariance = _residual_covariance(left_out, model.robot).tolist()
 
     def having(channels: dict[Band, Channel]) -> Thresholds:
         named = {band.name.lower(): channel for band, channel in channels.items()}
-        return Thresholds(channels=named, coverage=coverage, frozen_s=frozen_s.tolist())
+        return Thresholds(
+            channels=named,
+            coverage=coverage,
+            frozen_s=frozen_s.tolist(),
+            residual_covariance=covariance,
+        )
 
     def learn(
         bands: Sequence[Band], known: Thresholds, taps: dict[Band, Array]
@@ -108,6 +115,17 @@ def learn_thresholds(
     }
     sudden = [Band.IMPACT] * (period_s <= IMPACT_PERIOD_S) + list(taps)
     return having(steady | learn(sudden, having(steady), taps))
+
+
+def _residual_covariance(left_out: Sequence[Pair], robot: Robot) -> Array:
+    """It is not diagonal: noise in one velocity reaches every joint, through the inertia."""
+    traces = (
+        one for pair in left_out for one in _traces(pair, default_thresholds(robot), "external")
+    )
+    errors = np.concatenate([stretch.bins(seen["external"])[:, -1] for stretch, seen in traces])
+    floor = np.diag((LEAST_SIGMA_SHARE * robot.torque_scale) ** 2)
+    covariance: Array = errors.T @ errors / len(errors) + floor
+    return covariance
 
 
 def _traces(

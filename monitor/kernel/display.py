@@ -11,6 +11,9 @@ NOTABLE_SHARE = 0.5
 def update_trace(setup: Record, now: Record) -> None:
     n = setup.n
     now.trace[0] = min(now.nearness, 1.0)
+    for k in range(6):
+        now.trace[1 + 5 * n + k] = now.wrench[k // 3, k % 3]
+        now.trace[7 + 5 * n + k] = now.wrench_sigma[k // 3, k % 3]
     for j in range(n):
         nearest, shown = 0.0, Band.STEADY.value
         for band in range(BANDS if now.settled else 1):

@@ -92,12 +92,25 @@ def momentum_terms(setup: Record, now: Record) -> None:
 
 
 @compiled
-def tip_motion(setup: Record, now: Record) -> tuple[Vector, Vector]:
-    """Return the tip's position and velocity, along the base's axes."""
+def on_last_link(setup: Record, now: Record, point: Vector) -> tuple[Vector, Vector]:
+    """Return the position and velocity of a point of the last link, along the base's axes."""
     last = setup.n - 1
     x, y, z = row(now.link_x, last), row(now.link_y, last), row(now.link_z, last)
-    tip = add(row(now.origin, last), combine(x, y, z, (setup.tip[0], setup.tip[1], setup.tip[2])))
-    return tip, add(row(now.drift, last), cross(row(now.spin, last), tip))
+    placed = add(row(now.origin, last), combine(x, y, z, point))
+    return placed, add(row(now.drift, last), cross(row(now.spin, last), placed))
+
+
+@compiled
+def tip_motion(setup: Record, now: Record) -> tuple[Vector, Vector]:
+    return on_last_link(setup, now, (setup.tip[0], setup.tip[1], setup.tip[2]))
+
+
+@compiled
+def torque_per_force(setup: Record, now: Record, joint: int, point: Vector) -> Vector:
+    axis = row(now.axis, joint)
+    if setup.slides[joint]:
+        return axis
+    return cross(axis, add(point, times(-1.0, row(now.origin, joint))))
 
 
 @compiled

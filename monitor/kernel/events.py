@@ -18,6 +18,11 @@ def _append(now: Record, cause: int, change: int, joint: int) -> Record:
     event.cause, event.change, event.t = cause, change, now.t
     event.joint = event.link = joint
     event.predicted = event.measured = event.threshold = event.value = event.spread = math.nan
+    if change != Change.OPENS.value:
+        event.link = now.touched_link
+    event.on_tool, event.peak_force = now.on_tool, now.peak_force
+    for a in range(3):
+        event.force[a], event.force_sigma[a] = now.wrench[0, a], now.wrench_sigma[0, a]
     return event
 
 
@@ -46,6 +51,11 @@ def close(now: Record, cause: int) -> None:
     if is_open(now, cause):
         now.open_causes &= ~(1 << cause)
         _append(now, cause, Change.CLOSES.value, NO_JOINT)
+
+
+@compiled
+def note_change(now: Record, cause: int) -> None:
+    _append(now, cause, Change.LOCATED.value, NO_JOINT)
 
 
 @compiled

@@ -13,7 +13,7 @@ Record = Any
 MAX_JOINTS = 12
 BANK_STAGES = 8
 PAYLOAD_UNKNOWNS = 4
-EVENT_CAPACITY = 128
+EVENT_CAPACITY = 112
 NO_JOINT = -1
 HISTORY = 16
 
@@ -99,6 +99,8 @@ class Cause(IntEnum):
     RESTART = 19
     TEST_STOP = 20
     MANUAL_STOP = 21
+    FORCE_LIMIT = 22
+    WRIST_SENSOR = 23
 
 
 class Change(IntEnum):
@@ -107,6 +109,7 @@ class Change(IntEnum):
     CLOSES = 0
     OPENS = 1
     HALTED = 2
+    LOCATED = 3
 
 
 class Command(IntEnum):
@@ -163,6 +166,13 @@ SETUP = np.dtype(
         *_per_joint("position_min", "position_max", "speed_backward", "speed_forward"),
         *_per_joint("moved", "inertial_torque", "gravity_sigma"),
         *_per_joint("scale", "threshold_scale", "frozen_s", "peak_limit", "continuous_limit"),
+        # The wrench. `sensor_points` are the sensor's origin and the centre of what it carries.
+        *_integers("force_only"),
+        *_floats("force_limit", "sensor_load_kg"),
+        *_per_joint("residual_covariance", rows=MAX_JOINTS),
+        *_floats("wrench_prior", "sensor_bias", shape=(6,)),
+        *_floats("sensor_axes", "sensor_points", shape=(3, 3)),
+        *_floats("sensor_sigma", shape=(2,)),
     ]
 )
 
@@ -173,6 +183,7 @@ _SIGNAL_FIELDS = [
     *_per_joint("q", "dq", "tau", "momentum", "velocity_torque", "gravity"),
     *_per_joint("predicted", "slack", "external", "gravity_sigma", "unchanged_s"),
     *_per_joint("centred", "friction", "sticking"),
+    *_floats("wrench", "wrench_sigma", shape=(2, 3)),
     *_per_joint("terms", rows=TERMS),
     *_per_joint("bank", rows=BANK_STAGES),
     *_per_joint("features", rows=FEATURES),
@@ -182,8 +193,9 @@ SIGNALS = np.dtype(_SIGNAL_FIELDS)
 
 EVENT = np.dtype(
     [
-        *_integers("cause", "change", "joint", "link"),
-        *_floats("t", "predicted", "measured", "threshold", "value", "spread"),
+        *_integers("cause", "change", "joint", "link", "on_tool"),
+        *_floats("t", "predicted", "measured", "threshold", "value", "spread", "peak_force"),
+        *_floats("force", "force_sigma", shape=(3,)),
     ]
 )
 
@@ -247,6 +259,16 @@ STATE = np.dtype(
         *_floats("old_load", shape=(PAYLOAD_UNKNOWNS,)),
         *_floats("old_velocity", shape=(3,)),
         *_per_joint("old_weight", "old_inertia", "old_found", "old_allowed", "old_baseline"),
+        # The wrench. A table of `fit` has a row per joint: J^T, and last the residual.
+        *_per_joint("whitener", rows=MAX_JOINTS),
+        *_floats("jacobian", "candidate", shape=(MAX_JOINTS, 7)),
+        *_floats("fitting", shape=(9, 7)),
+        *_floats("force_size", "peak_force", "touch_s", "touch_peak"),
+        *_integers("touched_link", "on_tool", "has_sensor"),
+        *_floats("sensor_reading", shape=(6,)),
+        *_floats("sensed", "sensor_velocity", shape=(2, 3)),
+        *_per_joint("tool_torque", "body_torque"),
+        *_floats("sensor_same_s", "disagreeing_s"),
         *_floats("trace", shape=(Trace.width(MAX_JOINTS),)),
     ]
 )

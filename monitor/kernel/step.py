@@ -24,13 +24,22 @@ from torquewatch.monitor.kernel.layout import (
     Record,
 )
 from torquewatch.monitor.kernel.limits import check_limits
+from torquewatch.monitor.kernel.location import follow_touch
 from torquewatch.monitor.kernel.observer import SETTLING_S, forget_residuals, observe
 from torquewatch.monitor.kernel.power import is_muted
+from torquewatch.monitor.kernel.sensor import read_sensor
 from torquewatch.monitor.kernel.stopping import begin_recovery, follow_stop, update_permit
 from torquewatch.monitor.kernel.thresholds import (
     update_features,
     update_gravity_sigma,
     update_thresholds,
+)
+from torquewatch.monitor.kernel.wrench import (
+    check_force,
+    estimate_wrench,
+    follow_jacobian,
+    forget_wrench,
+    update_whitener,
 )
 from torquewatch.monitor.state import STOPPED, TRANSITIONS, Trigger
 from torquewatch.records import Array
@@ -89,7 +98,7 @@ def _obey(setup: Record, now: Record, command: int) -> None:
 
 
 @compiled
-def _watch(setup: Record, now: Record) -> None:
+def _watch(setup: Record, now: Record, sensor: Array) -> None:
     now.tick_dt += now.dt
     ticks = now.tick_dt >= TICK_S
     if ticks or not now.settled:
@@ -102,9 +111,18 @@ def _watch(setup: Record, now: Record) -> None:
     update_thresholds(setup, now)
     if is_muted(setup, now):
         forget_residuals(setup, now)
+        forget_wrench(now)
         now.nearness = now.tick_dt = 0.0
         return
+    if ticks or not now.settled:
+        update_whitener(setup, now)
+    follow_jacobian(setup, now)
+    now.has_sensor = len(sensor) > 0 and read_sensor(setup, now, sensor)
+    if not now.has_sensor:
+        estimate_wrench(setup, now)
     detect_contact(setup, now)
+    check_force(setup, now)
+    follow_touch(setup, now)
     check_dead_drive(setup, now)
     payload.add_sample(setup, now)
     if ticks:
@@ -149,10 +167,12 @@ def _build(digest: int) -> Callable[[Array, Array, Array, Array, int], int]:
                     restart_drives(setup, now)
                     now.handover_s = 0.0
                 else:
-                    _watch(setup, now)
+                    _watch(setup, now, rows[index, 1 + 3 * setup.n :])
                 check_limits(setup, now)
                 follow_stop(setup, now)
                 _clear_causes(now)
+            if not now.settled:
+                forget_wrench(now)
             _advance_state(setup, now, SETTLED if now.settled and verdict != SKIP else 0)
             update_trace(setup, now)
             if len(trace):

@@ -21,6 +21,8 @@ RECOVERABLE = sum(
     for cause in (
         Cause.CONTACT,
         Cause.COLLISION,
+        Cause.FORCE_LIMIT,
+        Cause.WRIST_SENSOR,
         Cause.PAYLOAD,
         Cause.PEAK_TORQUE,
         Cause.CONTINUOUS_TORQUE,

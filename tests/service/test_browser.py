@@ -42,7 +42,7 @@ def test_an_operator_pushes_the_demo_arm_studies_the_stop_and_resets(start_demo,
     expect(page.locator("#events .tag").first).to_have_text("collision")
     page.locator("#events button").first.click()
     expect(page.locator("#event-message")).to_contain_text("off its predicted torque")
-    expect(page.locator("#event-plots canvas")).to_have_count(14)
+    expect(page.locator("#event-plots canvas")).to_have_count(15)
     page.get_by_text("Mark real").click()
     expect(page.locator("#event-facts")).to_contain_text("Marked real")
     page.get_by_text("Close").click()

@@ -40,6 +40,7 @@ def test_the_status_shows_each_joint_and_fresh_data(http):
         assert abs(joint["residual_nm"]) < joint["threshold_nm"]
         assert joint["predicted_nm"] == pytest.approx(joint["measured_nm"], abs=3)
     assert 0 < status["nearness"] < 1
+    assert max(abs(force or 0) for force in status["wrench"]["force_n"]) < 8
     assert status["data_age_s"] < 0.3
 
 
@@ -137,6 +138,14 @@ def test_a_change_is_in_force_on_record_and_in_the_checksum_but_clears_no_latch(
     assert (status["state"], status["checksum"]) == ("stopped", checksum)
 
 
+def test_a_force_limit_in_newtons_stops_the_arm_below_the_joint_thresholds(http, device):
+    http.put("/v1/thresholds", json=scaled(http, 3) | {"force_n": 6})
+    device.set(force_n=[0, 0, -9], rise_s=2)
+    cause = until(lambda: http.get("/v1/status").json()["cause"])
+    device.set(rise_s=0)
+    assert "The force on the tool is" in cause
+
+
 def test_a_profile_tolerates_a_force_until_it_expires_by_itself(http, device):
     assert http.put("/v1/profile", json={"name": "sanding", "seconds": 31}).status_code == 422
     assert "sanding" in http.put("/v1/profile", json={"name": "sandign"}).json()["detail"]
@@ -216,6 +225,7 @@ def test_a_peak_and_a_count_outlast_the_stop_that_made_them(http, device):
     make_watching(http)
     for after in (metrics(http), metrics(http)):
         assert after["nearness_peak_ratio", "demo"] == 1
+        assert after["force_peak_newtons", "demo"] > 20
         assert after["residual_peak_newton_meters", "shoulder_turn", "demo"] > 10
     for key in (("events_total", "collision", "demo"), ("watched_seconds_total", "demo")):
         assert after[key] > before[key]

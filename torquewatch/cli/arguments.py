@@ -61,14 +61,10 @@ def parser() -> argparse.ArgumentParser:
     replay.add_argument("log", metavar="LOG", help=LOG_FORMAT)
     _add_arm(replay)
     replay.add_argument("--calibration", metavar="FILE", help="written by calibrate")
-    replay.add_argument("--json", action="store_true", help="print one JSON object, not a table")
-    replay.add_argument(
-        "--plot",
-        nargs="?",
-        const="replay.png",
-        metavar="IMAGE",
-        help="draw residuals against thresholds as .png, .svg or .pdf (default: replay.png)",
-    )
+    _add_results(replay, "replay.png")
+
+    _add_check(command("check", "Test a trajectory against torque, speed and position limits."))
+    _add_simulate(command("simulate", "Compare reactions to a collision, on a simulated arm."))
 
     record = command("record", "Save what a source sends, as MCAP.")
     _add_arm(record)
@@ -119,6 +115,46 @@ def _add_excite(excite: argparse.ArgumentParser) -> None:
         excite.add_argument(
             flag, type=kind, default=default, help=f"{meaning} (default: {default})"
         )
+
+
+def _add_check(check: argparse.ArgumentParser) -> None:
+    check.add_argument(
+        "trajectory", metavar="TRAJECTORY", help="a table with t,q1..qn, and dq if known"
+    )
+    _add_arm(check)
+    check.add_argument("--calibration", metavar="FILE", help="adds friction and identified masses")
+    check.add_argument("--payload", type=_number, nargs="+", metavar="N", help="KG, or KG X Y Z")
+    check.add_argument("--body", metavar="REGION", help="show where the tool is too fast for it")
+    check.add_argument("--clamped", action="store_true", help="that body cannot give way")
+    check.add_argument("--out", metavar="FILE", help="write the torques, term by term, as CSV")
+    _add_results(check, "check.png")
+
+
+def _add_simulate(simulate: argparse.ArgumentParser) -> None:
+    simulate.add_argument(
+        "study",
+        nargs="?",
+        choices=("reactions", "two-link"),
+        default="reactions",
+        help="two-link shows what spoils a force estimate, and takes only --plot and --json",
+    )
+    _add_arm(simulate)
+    simulate.add_argument("--body", metavar="REGION", default="hand", help="default: hand")
+    simulate.add_argument("--free", action="store_true", help="it can give way, and is not clamped")
+    simulate.add_argument("--speed", type=_positive, default=0.25, help="in m/s (default: 0.25)")
+    simulate.add_argument(
+        "--delay", type=_number, default=0.004, help="of the arm, in s (default: 0.004)"
+    )
+    simulate.add_argument(
+        "--start", type=_number, nargs="+", metavar="Q", help="the pose to work around"
+    )
+    _add_results(simulate, "simulate.png")
+
+
+def _add_results(command: argparse.ArgumentParser, image: str) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object, not a table")
+    meaning = f"draw it as .png, .svg or .pdf (default: {image})"
+    command.add_argument("--plot", nargs="?", const=image, metavar="IMAGE", help=meaning)
 
 
 def _number(text: str) -> float:

@@ -11,7 +11,7 @@ from torquewatch.config.robots import read_urdf
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_whole
-from torquewatch.loading import make_monitor
+from torquewatch.loading import make_model, make_monitor
 from torquewatch.monitor.defaults import calibration_warnings
 from torquewatch.monitor.urdf_export import identified_urdf
 from torquewatch.offline.commissioning import calibrate_checked, try_examining
@@ -37,7 +37,7 @@ def main(args: Namespace) -> int:
 
         extras[args.report] = commissioning_report(material, calibration, previous)
     if args.urdf:
-        model = make_monitor(material.robot, calibration, material.settings).model
+        model = make_model(material.robot, calibration, material.settings)
         extras[args.urdf] = identified_urdf(read_urdf(robot), model)
     calibration.save(args.out)
     for path, text in extras.items():

@@ -1,6 +1,5 @@
 """`torquewatch excite`. It writes a file, and never moves the arm."""
 
-import io
 from argparse import Namespace
 
 import numpy as np
@@ -8,14 +7,13 @@ import numpy as np
 from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
-from torquewatch.files import check_output, write_whole
+from torquewatch.files import check_output, write_table
 from torquewatch.loading import load_robot
 from torquewatch.monitor.adjustable import configured_thresholds
 from torquewatch.monitor.commission.excite import Designer, Limits
 from torquewatch.monitor.kernel.stopping import SLIDE_M_PER_RAD
 from torquewatch.monitor.model import nominal_model
 from torquewatch.monitor.robot import Robot
-from torquewatch.records import Array
 from torquewatch.terminal import show, show_table, tell
 
 # For a joint whose URDF gives no speed limit, or a token one.
@@ -40,7 +38,7 @@ def main(args: Namespace) -> int:
     weights = designer.design(rng)
     t = np.linspace(0, args.seconds, round(args.seconds * args.rate) + 1)
     q, dq, ddq = designer.states(weights, t)
-    write_whole(args.out, _csv(t, q, dq))
+    write_table(args.out, t, {"q": q, "dq": dq})
 
     rows = zip(robot.joints, q[0], q.min(0), q.max(0), *np.abs([dq, ddq]).max(axis=1), strict=True)
     show_table(
@@ -71,7 +69,9 @@ def _limits(args: Namespace, robot: Robot, settings: Settings) -> Limits:
     if box is not None and (box[0] >= box[1]).any():
         raise InputError("--box", "it is empty", "Give XMIN YMIN ZMIN XMAX YMAX ZMAX")
     margin, swing = END_MARGIN * (high - low), args.swing * unit
-    peaks = [joint.peak_nm or np.inf for joint in configured_thresholds(robot, settings).values()]
+    peaks = [
+        joint.peak_nm or np.inf for joint in configured_thresholds(robot, settings).joints.values()
+    ]
     return Limits(
         start=start,
         lowest=np.maximum(start - swing, np.where(unbounded, -np.inf, low + margin)),
@@ -82,10 +82,3 @@ def _limits(args: Namespace, robot: Robot, settings: Settings) -> Limits:
         box=box,
         period_s=args.seconds,
     )
-
-
-def _csv(t: Array, q: Array, dq: Array) -> bytes:
-    names = [f"{group}{j + 1}" for group in ("q", "dq") for j in range(q.shape[1])]
-    text, table = io.BytesIO(), np.column_stack([t, q, dq]).round(9) + 0.0
-    np.savetxt(text, table, "%.9f", ",", header=",".join(["t", *names]), comments="")
-    return text.getvalue()

@@ -1,14 +1,12 @@
 """Residuals against thresholds, in memory that does not grow with the log."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from torquewatch.errors import InputError
-from torquewatch.files import write_whole
+from torquewatch.cli import images
 from torquewatch.monitor.engine import Signals
 from torquewatch.monitor.robot import Robot
 from torquewatch.records import Array, Event, EventKind
@@ -17,7 +15,6 @@ from torquewatch.terminal import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FORMATS = ("png", "svg", "pdf")
 MAX_POINTS = 3000
 COLOURS = {
     EventKind.CONTACT: "#e69f00",
@@ -26,13 +23,8 @@ COLOURS = {
     EventKind.TORQUE_LIMIT: "#008b8b",
     EventKind.FAULT: "#000000",
 }
-# What a point holds for each joint.
+# What a point holds for each joint. Three more columns hold each axis of the force, and its sigma.
 TIME, RESIDUAL, THRESHOLD, SHARE = range(4)
-
-
-def check_image_path(path: str) -> None:
-    if Path(path).suffix[1:].lower() not in FORMATS:
-        raise InputError(path, "this is not the name of an image", "End it in .png, .svg or .pdf")
 
 
 class ResidualPlot:
@@ -43,7 +35,7 @@ class ResidualPlot:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._points = self._waiting = np.empty((0, 4, robot.n))
+        self._points = self._waiting = np.empty((0, 4, robot.n + 3))
         self._samples_a_point = 1
 
     def add(self, signals: Signals) -> None:
@@ -54,7 +46,9 @@ class ResidualPlot:
         band = share.argmax(axis=1)[:, None]
         nearest = [np.take_along_axis(v, band, axis=1) for v in (residual, threshold, share)]
         t = np.broadcast_to(signals["t"][watched, None, None], band.shape)
-        samples = np.concatenate([self._waiting, np.concatenate([t, *nearest], axis=1)])
+        force, sigma = (signals[name][watched, :1] for name in ("wrench", "wrench_sigma"))
+        axes = np.hstack([t[:, :, [0] * 3], force, sigma, np.abs(np.nan_to_num(force))])
+        samples = np.concatenate([self._waiting, np.dstack([np.hstack([t, *nearest]), axes])])
         whole = len(samples) - len(samples) % self._samples_a_point
         merged, self._waiting = _merge(samples[:whole], self._samples_a_point), samples[whole:]
         self._points = np.concatenate([self._points, merged])
@@ -64,21 +58,12 @@ class ResidualPlot:
             self._samples_a_point *= 2
 
     def save(self, path: str, title: str, events: Sequence[Event]) -> None:
-        # Matplotlib takes longer to import than most replays take to run.
-        from matplotlib.figure import Figure
-
         points = np.concatenate([self._points, self._waiting])
-        figure = Figure(figsize=(13, 1.2 + 1.3 * self._robot.n), layout="constrained")
-        panels = figure.subplots(self._robot.n, sharex=True, squeeze=False)[:, 0]
-        for j, panel in enumerate(panels):
+        figure, panels = images.new_figure(self._robot.n + 1, 1, 1.35)
+        for j, (panel,) in enumerate(panels[:-1]):
             self._draw_joint(panel, j, points[:, :, j], events)
-        panels[-1].set_xlabel("time [s]")
-        handles, labels = panels[0].get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower center", ncols=7, frameon=False)
-        figure.suptitle(printable(Path(title).name), parse_math=False)
-        image = io.BytesIO()
-        figure.savefig(image, format=Path(path).suffix[1:].lower(), dpi=110)
-        write_whole(path, image.getvalue())
+        _draw_force(panels[-1, 0], points[:, :, -3:])
+        images.save(figure, path, Path(title).name)
 
     def _draw_joint(self, panel: "Axes", j: int, points: Array, events: Sequence[Event]) -> None:
         t, residual, threshold = points[:, TIME], points[:, RESIDUAL], points[:, THRESHOLD]
@@ -92,7 +77,15 @@ class ResidualPlot:
                 )
         name = printable(self._robot.joints[j])
         panel.set_ylabel(f"{name}\n[{self._robot.unit(j)}]", parse_math=False, fontsize=9)
-        panel.margins(x=0)
+
+
+def _draw_force(panel: "Axes", points: Array) -> None:
+    for axis, (t, force, sigma, _) in zip("xyz", points.T, strict=True):
+        (line,) = panel.plot(t, force, lw=0.7, label=axis)
+        band = force - 2 * sigma, force + 2 * sigma
+        panel.fill_between(t, *band, color=line.get_color(), alpha=0.15, lw=0)
+    panel.set_ylabel("force on the tool\n[N], two sigma", fontsize=9)
+    panel.legend(loc="upper right", ncols=3, fontsize=8)
 
 
 def _merge(points: Array, size: int) -> Array:

@@ -8,7 +8,8 @@ from dataclasses import asdict
 
 from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.compiling import compile_notice
-from torquewatch.cli.plot import ResidualPlot, check_image_path
+from torquewatch.cli.images import check_image_path
+from torquewatch.cli.plot import ResidualPlot
 from torquewatch.files import check_output
 from torquewatch.offline.opening import open_for
 from torquewatch.offline.replaying import Replay, monitor_for, play

@@ -39,30 +39,40 @@ def read_whole(
     settings: Settings | None,
     *,
     allow_currents: bool = False,
+    is_trajectory: bool = False,
 ) -> Material:
     paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
     if not paths:
         raise InputError("logs", "none was given", "Name at least one")
     with ExitStack() as stack:
-        opened = [stack.enter_context(open_for(path, robot, settings)) for path in paths]
+        opened = [
+            stack.enter_context(open_for(path, robot, settings, is_trajectory=is_trajectory))
+            for path in paths
+        ]
         settings = settings or recorded_settings(opened[0])
         arm, recordings = as_robot(robot, settings, opened[0].joint_count), []
         for log in opened:
-            log.wire(arm.joints, settings.joints)
-            if not allow_currents:
+            # A planned trajectory is in the URDF's terms, however the arm's source is wired.
+            log.wire(arm.joints, {} if is_trajectory else settings.joints)
+            if not (allow_currents or is_trajectory):
                 log.check_torques()
         for log in opened:
-            recordings.append(log.whole())
+            recordings.append(log.whole(as_it_is=is_trajectory))
             if sum(map(len, recordings)) > MAX_WHOLE_SAMPLES:
                 cause = f"with this one the logs have over {MAX_WHOLE_SAMPLES:,} samples"
                 raise InputError(log.name, cause, "Give some minutes of typical work")
     return Material(arm, settings, opened, recordings)
 
 
-def open_for(path: PathLike, robot: RobotLike, settings: Settings | None) -> Log:
+def open_for(
+    path: PathLike, robot: RobotLike, settings: Settings | None, *, is_trajectory: bool = False
+) -> Log:
     given = settings or Settings()
     return open_log(
-        path, lambda: Joints.of(as_robot(robot, given, None).joints, given.joints), given
+        path,
+        lambda: Joints.of(as_robot(robot, given, None).joints, given.joints),
+        given,
+        needs_torque=not is_trajectory,
     )
 
 

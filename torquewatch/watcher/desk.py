@@ -59,7 +59,7 @@ class Desk:
         monitor = self._monitor
         match kind:
             case NoticeKind.THRESHOLDS:
-                return {"joints": monitor.thresholds}
+                return vars(monitor.thresholds)
             case NoticeKind.PROFILE:
                 return {"profile": monitor.profile}
             case NoticeKind.PAYLOAD | NoticeKind.ADOPT_PAYLOAD:
@@ -114,4 +114,7 @@ def _within(thresholds: ThresholdSet, ceilings: Ceilings) -> ThresholdSet:
             continuous_nm=lower(own.continuous_nm, most.continuous_nm),
         )
 
-    return {name: cut(own, ceilings.joints.get(name, own)) for name, own in thresholds.items()}
+    joints = {
+        name: cut(own, ceilings.joints.get(name, own)) for name, own in thresholds.joints.items()
+    }
+    return ThresholdSet(joints, lower(thresholds.force_n, ceilings.force_n))

@@ -35,13 +35,13 @@ def is_data(cells: Sequence[str]) -> bool:
 
 
 def find_separator(lines: Sequence[str]) -> str:
-    """It is the one that leaves the largest share of numbers, in rows of three cells or more."""
+    """It is the one that leaves the largest share of numbers, in rows of two cells or more."""
 
     def merit(separator: str) -> float:
         rows = [split(line, separator) for line in lines]
-        cells = [cell for row in rows if len(row) >= 3 for cell in row if cell]
+        cells = [cell for row in rows if len(row) >= 2 for cell in row if cell]
         share = sum(NUMBER.fullmatch(cell) is not None for cell in cells) / max(len(cells), 1)
-        return (share + 0.01) * sum(len(row) >= 3 for row in rows)
+        return (share + 0.01) * sum(len(row) >= 2 for row in rows)
 
     return max(SEPARATORS, key=merit)
 

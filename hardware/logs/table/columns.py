@@ -27,6 +27,7 @@ STEMS = (
     ),
 )
 TIMES = ("t", "time", "timestamp", "stamp", "__time", "seconds", "datetime", "date", "duration")
+SENSOR = ("fx", "fy", "fz", "mx", "my", "mz")
 INDEXED = re.compile(r"(?P<front>.*[./])??(?P<stem>[a-z_]+?)[\[_. ]?(?P<index>\d{1,3})\]?")
 NAMED = re.compile(
     r"(?P<front>.*/)?(?P<joint>[^/]+)[/._ ](?P<stem>position|velocity|effort|torque)"
@@ -64,6 +65,15 @@ class Header:
         return self.units[column] if column < len(self.units) else ""
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """`joints` is called only for a table that goes by the joints' names."""
+
+    given: LogSettings
+    joints: Callable[[], Joints]
+    needs_torque: bool
+
+
 @dataclass
 class Columns:
     """Columns count from 0.
@@ -79,21 +89,21 @@ class Columns:
     time: int = 0
     nanoseconds: int | None = None
     contact: int | None = None
+    wrench: list[int] = field(default_factory=list)
     joint_names: list[str] | None = None
     labels: dict[int, str] = field(default_factory=dict)
     sparse: bool = False
 
 
-def find_columns(
-    header: Header, row: Sequence[str], given: LogSettings, joints: Callable[[], Joints], place: str
-) -> Columns:
+def find_columns(header: Header, row: Sequence[str], wanted: Wanted, place: str) -> Columns:
     """`row` is one of data, and the other rows are taken to be like it."""
+    given = wanted.given
     if given.position or given.torque:
-        columns, front = _mapped(header, len(row), given), ""
+        columns, front = _mapped(header, len(row), wanted), ""
     elif not header.names:
         raise InputError(place, "it has no header, so its columns are unknown", EXPECTED)
     else:
-        columns, front = _recognised(header, row, given, joints, place)
+        columns, front = _recognised(header, row, wanted, place)
     if given.time is not None:
         columns.time = _column("time", given.time, header, len(row))
     else:
@@ -102,6 +112,12 @@ def find_columns(
         columns.contact = _column("contact", given.contact, header, len(row))
     elif "contact" in header.names:
         columns.contact = header.names.index("contact")
+    if given.wrench or set(SENSOR) <= set(header.names):
+        columns.wrench = [
+            _column("wrench", one, header, len(row)) for one in given.wrench or SENSOR
+        ]
+        if len(columns.wrench) != len(SENSOR):
+            raise InputError("log.wrench", "it is not six columns", "Give force, then moment")
     return columns
 
 
@@ -124,6 +140,8 @@ def si_factors(columns: Columns, header: Header, given: LogSettings, place: str)
 
 
 def holds_currents(columns: Columns, header: Header) -> bool:
+    if not columns.groups[TORQUE]:
+        return False
     first = columns.groups[TORQUE][0]
     named = header.names and re.fullmatch(r"actual_current_?\d+", header.names[first])
     return bool(named or header.unit(first) in ("a", "ma"))
@@ -147,17 +165,22 @@ def _column(key: str, name: int | str, header: Header, width: int) -> int:
     return header.names.index(plain)
 
 
-def _mapped(header: Header, width: int, given: LogSettings) -> Columns:
+def _mapped(header: Header, width: int, wanted: Wanted) -> Columns:
+    given = wanted.given
     groups = [[_column(k, one, header, width) for one in getattr(given, k)] for k in QUANTITIES]
     n = len(groups[POSITION])
-    if len(groups[TORQUE]) != n or len(groups[VELOCITY]) not in (0, n):
+    if (
+        (wanted.needs_torque and len(groups[TORQUE]) != n)
+        or not n
+        or len(groups[VELOCITY]) not in (0, n)
+    ):
         cause = "position, velocity and torque list different numbers of columns"
         raise InputError("log", cause, "Give each a column per joint; velocity may be left out")
-    return Columns(groups)
+    return Columns([*groups[:TORQUE], groups[TORQUE] * wanted.needs_torque])
 
 
 def _recognised(
-    header: Header, row: Sequence[str], given: LogSettings, joints: Callable[[], Joints], place: str
+    header: Header, row: Sequence[str], wanted: Wanted, place: str
 ) -> tuple[Columns, str]:
     """Return the columns, and what their names start with, such as a topic."""
     # By that start, then by stem, then by the joint's number or name.
@@ -167,15 +190,16 @@ def _recognised(
             joint = match["joint"] if match.re is NAMED else int(match["index"])
             by_stem = found.setdefault(match["front"] or "", {})
             by_stem.setdefault(match["stem"], {}).setdefault(joint, []).append(column)
-    front = _choose_front(found, given.topic, header, place)
+    front = _choose_front(found, wanted, header, place)
     stems = [next((stem for stem in known if stem in found[front]), None) for known in STEMS]
+    stems[TORQUE] = stems[TORQUE] if wanted.needs_torque else None
     keys = _joint_keys([found[front][stem] for stem in stems if stem])
     columns = Columns([], sparse=header.names[0] == "__time")
     if isinstance(keys[0], str):
-        keys = list(_matched(columns, list(map(str, keys)), joints(), place))
+        keys = list(_matched(columns, list(map(str, keys)), wanted.joints(), place))
     elif named := found[front].get("name"):
         cells = {row[column]: (key, column) for key, (column, *_) in named.items()}
-        chosen = _matched(columns, list(cells), joints(), place)
+        chosen = _matched(columns, list(cells), wanted.joints(), place)
         keys, columns.labels = [cells[n][0] for n in chosen], {cells[n][1]: n for n in chosen}
     for stem in stems:
         by_joint = found[front][stem] if stem else {}
@@ -191,14 +215,17 @@ def _recognised(
 
 def _choose_front(
     found: dict[str, dict[str, dict[int | str, list[int]]]],
-    topic: str | None,
+    wanted: Wanted,
     header: Header,
     place: str,
 ) -> str:
     def having(quantity: int) -> list[str]:
         return [front for front, stems in found.items() if stems.keys() & STEMS[quantity]]
 
-    whole = [front for front in having(POSITION) if front in having(TORQUE)]
+    whole = [
+        front for front in having(POSITION) if front in having(TORQUE) or not wanted.needs_torque
+    ]
+    topic = wanted.given.topic
     if not whole:
         sample = ", ".join(name[-40:] for name in header.names[:5])
         if having(TORQUE):

@@ -3,21 +3,20 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from torquewatch.config.tables import LogSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
-from torquewatch.hardware.joints import POSITION, VELOCITY, Joints
+from torquewatch.hardware.joints import POSITION, VELOCITY
 from torquewatch.hardware.logs.log import Log
 from torquewatch.hardware.logs.table import cells
 from torquewatch.hardware.logs.table.clock import UNITS, Dates, find_unit
-from torquewatch.hardware.logs.table.columns import holds_currents
+from torquewatch.hardware.logs.table.columns import Wanted, holds_currents
 from torquewatch.hardware.logs.table.survey import controller_gains, survey
 from torquewatch.hardware.logs.table.text import pieces
 from torquewatch.records import Array, Recording
@@ -30,20 +29,20 @@ SPACES = re.compile(rb"[ \t]+")
 
 
 class TableLog(Log):
-    def __init__(self, path: PathLike, joints: Callable[[], Joints], given: LogSettings) -> None:
-        self._find_joints, self._given = joints, given
+    def __init__(self, path: PathLike, wanted: Wanted) -> None:
+        self._wanted = wanted
         super().__init__(path)
 
     def _open(self, path: Path) -> None:
         self._open_file(path)
         rest = pieces(self._file, self.name)
         start = list(itertools.islice(rest, 2))
-        self._found = found = survey(b"".join(start), self._given, self._find_joints, self.name)
+        self._found = found = survey(b"".join(start), self._wanted, self.name)
         for _ in range(found.skipped):
             start[0] = start[0].partition(b"\n")[2]
         self._pieces, self._line = itertools.chain(start, rest), found.skipped
         self._dates, columns = Dates(), found.columns
-        self._unit = self._given.time_unit or found.header.unit(columns.time)
+        self._unit = self._wanted.given.time_unit or found.header.unit(columns.time)
         self.joint_count, self.joint_names = len(columns.groups[POSITION]), columns.joint_names
         self.has_velocity = bool(columns.groups[VELOCITY])
         if holds_currents(columns, found.header):
@@ -53,7 +52,7 @@ class TableLog(Log):
         """The contact column is not even parsed unless it is asked for."""
         columns, count = self._found.columns, 0
         extras = [columns.nanoseconds, columns.contact if with_contact else None]
-        wanted = [columns.time, *itertools.chain(*columns.groups)]
+        wanted = [columns.time, *itertools.chain(*columns.groups), *columns.wrench]
         wanted += [column for column in extras if column is not None]
         for text in self._pieces:
             values = self._parse(text, wanted)
@@ -76,20 +75,22 @@ class TableLog(Log):
 
     def _recording(self, values: Array, *, labelled: bool, is_first: bool) -> Recording:
         n, factors = self.joint_count, self._found.factors
+        sensed = len(self._found.columns.wrench)
+        wrench = values[:, 1 + len(factors) :][:, :sensed] if sensed else None
         t, joints = values[:, 0], values[:, 1 : 1 + len(factors)]
         if set(factors) != {1.0}:
             joints = joints * factors
         q, dq, tau = (
             joints[:, :n],
             joints[:, n : 2 * n] if self.has_velocity else None,
-            joints[:, -n:],
+            joints[:, -n:] if self._wanted.needs_torque else np.zeros((len(t), n)),
         )
         if self._found.columns.nanoseconds is not None:
-            t = t + values[:, 1 + len(factors)] / 1e9
+            t = t + values[:, 1 + len(factors) + sensed] / 1e9
         if is_first:
             self._settle_time(t, q, dq)
         t = t if self._unit == "s" else t / UNITS[self._unit]
-        return Recording(self.name, t, q, dq, tau, values[:, -1] != 0 if labelled else None)
+        return Recording(self.name, t, q, dq, tau, values[:, -1] != 0 if labelled else None, wrench)
 
     def _settle_time(self, t: Array, q: Array, dq: Array | None) -> None:
         if self._found.has_dates:

@@ -1,18 +1,17 @@
 """What the start of a table tells of the whole."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torquewatch.config.tables import LogSettings
 from torquewatch.errors import InputError
-from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.table import cells
 from torquewatch.hardware.logs.table.clock import TIME_OF_DAY
 from torquewatch.hardware.logs.table.columns import (
     EXPECTED,
     Columns,
     Header,
+    Wanted,
     find_columns,
     si_factors,
 )
@@ -38,27 +37,27 @@ class Survey:
     rows: list[list[str]]
 
 
-def survey(start: bytes, given: LogSettings, joints: Callable[[], Joints], name: str) -> Survey:
+def survey(start: bytes, wanted: Wanted, name: str) -> Survey:
     lines = [line.decode(errors="replace") for line in start.split(b"\n", SURVEYED_LINES)]
     lines = lines[:SURVEYED_LINES]
     if not (filled := [line for line in lines if line.strip()]):
         raise InputError(name, "the log is empty", EXPECTED)
-    separator = given.separator or cells.find_separator(filled[-SPLIT_LINES:])
+    separator = wanted.given.separator or cells.find_separator(filled[-SPLIT_LINES:])
     table = [cells.split(line, separator) for line in lines]
     if (first := next((k for k, row in enumerate(table) if cells.is_data(row)), None)) is None:
         raise InputError(name, "it has no samples: no row of numbers starts it", EXPECTED)
     width = statistics.mode(len(row) for row in table[first:] if cells.is_data(row))
     rows = [row for row in table[first:] if len(row) == width and cells.is_data(row)]
-    line, header, columns = _read_header(table[:first], rows, given, joints, name)
+    line, header, columns = _read_header(table[:first], rows, wanted, name)
     used = [row[column] for row in rows for group in columns.groups for column in group]
     return Survey(
         separator=separator,
-        decimal_mark=given.decimal_mark or cells.find_decimal_mark(used),
+        decimal_mark=wanted.given.decimal_mark or cells.find_decimal_mark(used),
         skipped=line,
         width=width,
         header=header,
         columns=columns,
-        factors=si_factors(columns, header, given, name),
+        factors=si_factors(columns, header, wanted.given, name),
         has_dates=any(TIME_OF_DAY.fullmatch(row[columns.time]) for row in rows[:3]),
         rows=rows,
     )
@@ -67,8 +66,7 @@ def survey(start: bytes, given: LogSettings, joints: Callable[[], Joints], name:
 def _read_header(
     above: Sequence[list[str]],
     rows: Sequence[list[str]],
-    given: LogSettings,
-    joints: Callable[[], Joints],
+    wanted: Wanted,
     name: str,
 ) -> tuple[int, Header, Columns]:
     """Try each line above the data that could be a header, since a title may look like one."""
@@ -76,19 +74,19 @@ def _read_header(
     refusals = []
     for k, row in enumerate(above):
         names = row[1:] if row[:1] in (["#"], ["%"]) else row
-        if sum(map(bool, names)) < 3:
+        if sum(map(bool, names)) < 2:
             continue
         below = above[k + 1] if k + 1 < len(above) and len(above[k + 1]) == len(row) else []
         units = below if not any(any(map(str.isdigit, cell)) for cell in below) else []
         header, place = Header.of(names, units), f"{name}, line {k + 1}"
         try:
             _check_width(header, fullest, place)
-            return k + 1 + bool(units), header, find_columns(header, fullest, given, joints, place)
+            return k + 1 + bool(units), header, find_columns(header, fullest, wanted, place)
         except InputError as refusal:
             refusals.append((abs(len(names) - len(fullest)), k, refusal))
-    if refusals and not isinstance(given.time, int):
+    if refusals and not isinstance(wanted.given.time, int):
         raise min(refusals)[2]
-    return len(above), Header([], []), find_columns(Header([], []), fullest, given, joints, name)
+    return len(above), Header([], []), find_columns(Header([], []), fullest, wanted, name)
 
 
 def _check_width(header: Header, row: Sequence[str], place: str) -> None:

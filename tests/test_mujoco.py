@@ -1,0 +1,32 @@
+"""The targets against an independent simulator. `make bench` runs more trials of each."""
+
+import numpy as np
+import pytest
+
+from benchmarks.contacts import TOOL, Trials
+
+
+@pytest.fixture(scope="module")
+def trials():
+    return Trials()
+
+
+def test_a_hard_impact_is_stopped_within_5_ms(trials):
+    assert max(trials.impact_delay_s() for _ in range(5)) < 0.00501
+
+
+def test_a_push_of_10_n_is_noticed_and_measured_within_2_n(trials):
+    for _ in range(5):
+        noticed, error_n, _ = trials.push(TOOL, 10)
+        assert noticed
+        assert error_n < 2
+
+
+def test_a_slow_squeeze_is_stopped_below_30_n(trials):
+    assert 2 < max(trials.squeeze_n() for _ in range(2)) < 30
+
+
+def test_the_touched_link_is_named(trials):
+    right = trials.links_right(6)
+    assert len(right) > 20
+    assert np.mean(right) >= 0.9

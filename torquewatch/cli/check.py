@@ -1,0 +1,182 @@
+"""`torquewatch check`."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.cli.images import check_image_path
+from torquewatch.config.body import body_region, permissible_speed_m_s
+from torquewatch.config.settings import Load, Settings
+from torquewatch.errors import InputError
+from torquewatch.files import check_output, write_table
+from torquewatch.loading import make_model
+from torquewatch.monitor.adjustable import configured_thresholds
+from torquewatch.monitor.commission.feasibility import Breach, Feasibility, Motion, tool_motion
+from torquewatch.offline.opening import read_whole
+from torquewatch.records import Array
+from torquewatch.terminal import show, show_table, tell
+
+CHECK_VERSION = 1
+INFEASIBLE = 1
+SHOWN_STRETCHES = 8
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`too_fast` holds the start and the end of each stretch. The rest is of the worst moment."""
+
+    region: str
+    clamped: bool
+    too_fast: list[tuple[float, float]]
+    t_s: float
+    speed_m_s: float
+    permissible_m_s: float | None
+    effective_mass_kg: float | None
+
+
+def main(args: Namespace) -> int:
+    settings = _settings(args)
+    robot = named_robot(args, settings)
+    for path in filter(None, (args.out, args.plot)):
+        check_output(path, [args.trajectory, robot, args.config, args.calibration])
+    if args.plot:
+        check_image_path(args.plot)
+    material = read_whole(args.trajectory, robot, settings, is_trajectory=True)
+    model = make_model(material.robot, args.calibration, settings)
+    motion, warnings = Motion.of(material.recordings[0], model)
+    limits = configured_thresholds(model.robot, settings)
+    trial = Feasibility(motion, model, limits, settings.limits.continuous_window_s)
+    uses = trial.breaches()
+    breaches, slowing = [one for one in uses if one.share > 1], trial.least_slowing()
+    by_gravity = trial.gravity_breaches() if slowing is None else []
+    advice, speeds = _advise(args, trial, settings) if args.body else (None, None)
+    warnings = [*material.warnings, *warnings, *_blind_spots(trial)]
+
+    if args.out:
+        terms = {"tau": trial.terms.total, **trial.terms._asdict()}
+        write_table(
+            args.out, motion.t, {"q": motion.q, "dq": motion.dq, "ddq": motion.ddq, **terms}
+        )
+    if args.plot:
+        from torquewatch.cli.images import draw_check
+
+        draw_check(args.plot, trial, speeds)
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+    if args.json:
+        result = {
+            "version": CHECK_VERSION,
+            "feasible": not breaches,
+            "worst": asdict(uses[0]) if uses else None,
+            "breaches": list(map(asdict, breaches)),
+            "slowing": slowing,
+            "gravity_too_much": bool(by_gravity),
+            "body": advice and asdict(advice),
+            "warnings": warnings,
+        }
+        print(json.dumps(result, indent=1, allow_nan=False))
+    else:
+        _show_verdict(uses, slowing, by_gravity, float(motion.t[-1] - motion.t[0]))
+        if advice:
+            _show_advice(advice)
+    return INFEASIBLE if breaches else 0
+
+
+def _settings(args: Namespace) -> Settings:
+    settings = given_settings(args) or Settings()
+    if args.payload is None:
+        return settings
+    mass_kg, *centre = args.payload
+    if mass_kg < 0 or len(centre) not in (0, 3):
+        raise InputError("--payload", "it is no mass", "Give KG, or KG X Y Z in the tip's frame")
+    return replace(settings, payload=Load(mass_kg=mass_kg, centre_m=tuple(centre) or (0, 0, 0)))
+
+
+def _blind_spots(trial: Feasibility) -> list[str]:
+    unchecked = {
+        "Friction and rotors are left out: give --calibration.": not trial.model.drive.any(),
+        "No continuous limit is checked: set limits.continuous_nm.": not any(
+            joint.continuous_nm for joint in trial.limits.joints.values()
+        ),
+    }
+    return [text for text, holds in unchecked.items() if holds]
+
+
+def _advise(args: Namespace, trial: Feasibility, settings: Settings) -> tuple[Advice, Array]:
+    """Return the advice, and the tool's speed and the permissible one, (2, samples)."""
+    region, t = body_region(args.body, settings), trial.motion.t
+    speed, mass = tool_motion(trial.motion, trial.model)
+    allowed = np.array([permissible_speed_m_s(region, kg, clamped=args.clamped) for kg in mass])
+    share = np.nan_to_num(speed / allowed)
+    edges = np.flatnonzero(np.diff(share > 1, prepend=False, append=False)).reshape(-1, 2)
+    k = int(share.argmax())
+    figures = (float(values[k]) if share[k] else None for values in (allowed, mass))
+    stretches = [(float(t[start]), float(t[end - 1])) for start, end in edges]
+    advice = Advice(args.body, args.clamped, stretches, float(t[k]), float(speed[k]), *figures)
+    if region.transient_factor is None:
+        tell(f"Warning: No free impact on the {args.body} is allowed. Its clamping force is used.")
+    return advice, np.array([speed, allowed])
+
+
+def _show_verdict(
+    uses: list[Breach], slowing: float | None, by_gravity: list[Breach], seconds: float
+) -> None:
+    breaches = [one for one in uses if one.share > 1]
+    worst_of_each = list({one.limit: one for one in reversed(uses) if one.share <= 1}.values())
+    rows = sorted([*breaches, *worst_of_each], key=lambda one: -one.share)
+    show_table(
+        ("limit", "joint", "at [s]", "value", "allowed", "share"),
+        (
+            (
+                b.limit,
+                b.joint,
+                f"{b.t_s:.2f}",
+                f"{b.value:.2f}",
+                f"{b.allowed:.2f}",
+                f"{b.share:.0%}",
+            )
+            for b in rows
+        ),
+        align="<<>>>>",
+    )
+    show()
+    if not breaches:
+        show("Feasible.")
+        return
+    show(f"Not feasible: the worst is {breaches[0].joint}, at {breaches[0].t_s:.2f} s.")
+    if any(one.limit == "position" for one in breaches):
+        show("No slowing mends a position limit.")
+    if by_gravity:
+        one = by_gravity[0]
+        show(
+            f"Gravity alone is too much: {one.joint} needs {abs(one.value):.1f} "
+            f"to hold the pose at {one.t_s:.2f} s."
+        )
+    elif slowing is None:
+        show("No slowing is enough: gravity and friction together are too much.")
+    elif slowing > 1:
+        show(
+            f"Torque and speed fit if it takes {slowing:g} times as long: {slowing * seconds:.2f} s."
+        )
+
+
+def _show_advice(advice: Advice) -> None:
+    whom = f"a {'clamped' if advice.clamped else 'free'} {advice.region}"
+    stretches = [f"{start:.2f} to {end:.2f} s" for start, end in advice.too_fast[:SHOWN_STRETCHES]]
+    more = ", and more" * (len(advice.too_fast) > SHOWN_STRETCHES)
+    show()
+    show(
+        f"The tool is too fast for {whom}: {', '.join(stretches)}{more}."
+        if stretches
+        else f"The tool is never too fast for {whom}."
+    )
+    if advice.permissible_m_s is not None:
+        show(
+            f"At {advice.t_s:.2f} s it has {advice.speed_m_s:.2f} m/s, where an effective mass of "
+            f"{advice.effective_mass_kg:.1f} kg permits {advice.permissible_m_s:.2f} m/s."
+        )
+    show("This is advice from ISO/TS 15066:2016, not certification. Only a gauge validates a cell.")
