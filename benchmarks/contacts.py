@@ -100,7 +100,8 @@ def main() -> None:
     print(f"  30 impacts at {IMPACT_M_S} m/s: stop after at most {max(delays):.0f} ms (target 5)")
     noticed, errors, _ = zip(*(trials.push(TOOL, 10) for _ in range(30)), strict=True)
     print(
-        f"  30 pushes of 10 N: {sum(noticed)} noticed, force off by at most {np.max(errors):.2f} N (target 2)"
+        f"  30 pushes of 10 N: {sum(noticed)} noticed, worst error {np.max(errors):.2f} N"
+        " (target 2)"
     )
     worst_n = max(trials.squeeze_n() for _ in range(15))
     print(f"  15 squeezes at 2 N/s: stop at at most {worst_n:.1f} N (target 30)")

@@ -59,7 +59,7 @@ class Worker:
 
 def main() -> None:
     print(
-        f"{HOURS} hours of varied motion at 250 Hz, calibrated cold, as friction warms (simulated)"
+        f"{HOURS} hours of varied motion, calibrated cold, as friction warms (simulated)"
     )
     worker, robot, moves = Worker(), load_robot("demo"), []
     while worker.t < CALIBRATION_S:

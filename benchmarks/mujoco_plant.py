@@ -35,7 +35,8 @@ def _arm_xml(rng: np.random.Generator) -> str:
         inertia -= mass * (centre @ centre * np.eye(3) - np.outer(centre, centre))
         turn = Rotation.from_matrix(ROBOT.placement[j, :3, :3]).as_quat(scalar_first=True)
         shape = f'<geom name="link{j}" type="capsule" fromto="0 0 0 {_words(ENDS[j])}"/>'
-        text = f"""<body name="link{j}" pos="{_words(ROBOT.placement[j, :3, 3])}" quat="{_words(turn)}">
+        text = f"""<body name="link{j}" pos="{_words(ROBOT.placement[j, :3, 3])}"
+                quat="{_words(turn)}">
             <joint frictionloss="{FRICTION * effort}" damping="{DAMPING * effort}"
                 armature="{ROTOR * effort}"/>
             <inertial pos="{_words(centre)}" mass="{mass}"
@@ -48,7 +49,8 @@ def _world_xml(rng: np.random.Generator) -> str:
     """The finger slides along its holder's z under a force. The wall is a ball that is fixed."""
     ball = 'type="sphere" contype="0" conaffinity="1"'
     return f"""<mujoco><option timestep="{PERIOD_S / 2}" integrator="implicitfast"/>
-        <default><geom size="{LINK_RADIUS_M}" conaffinity="0" friction="0.3" solref="0.004 1"/></default>
+        <default><geom size="{LINK_RADIUS_M}" conaffinity="0" friction="0.3" solref="0.004 1"/>
+        </default>
         <worldbody>{_arm_xml(rng)}
         <body mocap="true" pos="{_words(FAR_AWAY)}"><body gravcomp="1">
             <joint type="slide" damping="100"/>

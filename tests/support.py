@@ -13,6 +13,8 @@ def write_log(path, recording):
         if values is not None
         for j, column in enumerate(values.T)
     }
+    if recording.wrench is not None:
+        columns |= dict(zip(("Fx", "Fy", "Fz", "Mx", "My", "Mz"), recording.wrench.T, strict=True))
     if recording.contact is not None:
         columns["contact"] = recording.contact
     table = np.column_stack(list(columns.values()))

@@ -160,7 +160,7 @@ def _show_verdict(
         show("No slowing is enough: gravity and friction together are too much.")
     elif slowing > 1:
         show(
-            f"Torque and speed fit if it takes {slowing:g} times as long: {slowing * seconds:.2f} s."
+            f"Torque and speed fit at {slowing:g} times as long: {slowing * seconds:.2f} s."
         )
 
 

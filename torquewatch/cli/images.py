@@ -79,6 +79,7 @@ def draw_check(path: str, trial: "Feasibility", tool_speeds: Array | None) -> No
         panel.fill_between(motion.t, speed, allowed, speed > allowed, color="#b3140e", alpha=0.3)
         panel.set_ylabel("tool [m/s]", fontsize=9)
         unused.set_visible(False)
+        panels[-2, 1].tick_params(labelbottom=True)
     save(figure, path, "Feedforward torque and speed")
 
 

@@ -21,7 +21,7 @@ PERIOD_S = 0.001
 REHEARSAL_S = 15.0
 SETTLING_S, SPEEDING_UP_S, CRUISING_S, AFTER_S = 0.4, 0.4, 0.1, 1.5
 BRAKING_S = 0.1
-RELEASED_N = 1.0
+RELEASED_N = 5.0
 # For its size, a joint's effort limit is at most this many times what the arm's weight takes.
 EFFORT_PER_SCALE = 3.0
 

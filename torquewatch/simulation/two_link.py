@@ -19,6 +19,7 @@ from torquewatch.records import Array, Recording
 FORCE_N = np.array([10.0, 0.0, 0.0])
 SECONDS = 8.0
 LEAD_IN_S = 0.6
+SWING_RAD = np.array([-0.5, 1.4])
 NOISE = Drives(position_noise=0.0006, velocity_noise=0.011, torque_noise=0.05)
 FRICTION = Drives(coulomb=np.array([0.3, 0.2]), viscous=np.array([0.2, 0.15]))
 
@@ -58,15 +59,22 @@ def two_link_urdf(
     return "".join(parts)
 
 
-def _swinging(rates: Array) -> JointPath:
+def _swinging(t: float, size: Array, rates: Array | float) -> Array:
+    sin, cos = np.sin(rates * t), np.cos(rates * t)
+    return np.array([size * sin, size * rates * cos, -size * rates**2 * sin])
+
+
+def _crossing(t: float) -> tuple[Array, Array, Array]:
     """Both joints pass zero at half time."""
-    size = np.array([-0.5, 1.4])
+    q, dq, ddq = _swinging(t - LEAD_IN_S - SECONDS / 2, SWING_RAD, np.pi / SECONDS)
+    return q, dq, ddq
 
-    def path(t: float) -> tuple[Array, Array, Array]:
-        angle = rates * (t - LEAD_IN_S - SECONDS / 2)
-        return size * np.sin(angle), size * rates * np.cos(angle), -size * rates**2 * np.sin(angle)
 
-    return path
+def _wandering(t: float) -> tuple[Array, Array, Array]:
+    """With one rate to a joint, its inertia could not be told from its weight."""
+    slow = _swinging(t, SWING_RAD, np.array([0.45, 0.35]))
+    q, dq, ddq = slow + _swinging(t, np.full(2, 0.1), np.array([2.1, 2.9]))
+    return q, dq, ddq
 
 
 def _recorded(
@@ -82,10 +90,10 @@ def run_case(name: str, drives: Drives, believed: str, *, gain: float = 1.0, see
     """Only noise is calibrated for, on another motion and without the force."""
     robot, calibration = parse_urdf(believed), None
     if np.any(drives.torque_noise):
-        free = _recorded(drives, _swinging(np.array([0.9, 0.55])), 0 * FORCE_N, 24, seed + 1000)
+        free = _recorded(drives, _wandering, 0 * FORCE_N, 24, seed + 1000)
         calibration = calibrate_recordings([free], robot, Settings())
     log = _recorded(
-        drives, _swinging(np.full(2, np.pi / SECONDS)), FORCE_N, LEAD_IN_S + SECONDS, seed
+        drives, _crossing, FORCE_N, LEAD_IN_S + SECONDS, seed
     )
     monitor, rows = Monitor(robot, calibration), []
     assert log.dq is not None

@@ -1,0 +1,116 @@
+"""`torquewatch check`."""
+
+import json
+
+import numpy as np
+import pinocchio
+import pytest
+
+from torquewatch.cli import main
+from torquewatch.config.robots import read_urdf
+from torquewatch.files import write_table
+
+START = np.array([0, -1.2, 1.0, -1.0, 1.0, 0])
+WAY = np.array([1.5, 1.0, -0.8, 0.5, 0.5, 1.0])
+
+
+def move(seconds, way=WAY):
+    t = np.linspace(0, seconds, 501)
+    x = (t / seconds)[:, None]
+    return t, START + way * x**3 * (10 - 15 * x + 6 * x**2), way * 30 * x**2 * (1 - x) ** 2 / seconds
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def run(motion, *flags, settings="", with_dq=True):
+        t, q, dq = motion
+        write_table(tmp_path / "path.csv", t, {"q": q} | ({"dq": dq} if with_dq else {}))
+        (tmp_path / "cell.toml").write_text(settings)
+        words = [tmp_path / "path.csv", "--robot", "ur5e", "--config", tmp_path / "cell.toml", *flags]
+        words = ["check", *map(str, words)]
+        status = main(words)
+        text = capsys.readouterr()
+        if status == 2:
+            return text.err
+        assert main([*words, "--json"]) == status
+        result = json.loads(capsys.readouterr().out)
+        assert result["feasible"] == (status == 0)
+        return result | {"text": text.out}
+
+    return run
+
+
+@pytest.mark.parametrize("with_dq", [True, False])
+def test_the_terms_that_it_writes_are_pinocchios(check, tmp_path, with_dq):
+    t, q, dq = motion = move(2)
+    assert check(motion, "--out", tmp_path / "out.csv", with_dq=with_dq)["slowing"] == 1
+    table = np.genfromtxt(tmp_path / "out.csv", delimiter=",", names=True)[150]
+    model, still = pinocchio.buildModelFromXML(read_urdf("ur5e")), np.zeros(6)
+    state = q[150], dq[150], np.gradient(dq, t, axis=0)[150]
+    for name, at in (("tau", state), ("gravity", (state[0], still, still))):
+        expected = pinocchio.rnea(model, model.createData(), *at)
+        assert [table[f"{name}{j}"] for j in range(1, 7)] == pytest.approx(expected, abs=0.01)
+    assert table["tau2"] == pytest.approx(table["inertia2"] + table["velocity2"] + table["gravity2"])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "settings", "limit", "joint"),
+    [
+        (0.8, "", "speed", "shoulder_pan_joint"),
+        (1.0, "[limits]\npeak_nm = { shoulder_pan_joint = 12 }", "peak_torque", "shoulder_pan_joint"),
+        (1.0, "[limits]\ncontinuous_nm = { shoulder_pan_joint = 8 }", "continuous_torque", "shoulder_pan_joint"),
+    ],
+)
+def test_the_least_slowing_is_enough_and_a_little_less_is_not(check, seconds, settings, limit, joint):
+    result = check(move(seconds), settings=settings)
+    assert (result["worst"]["limit"], result["worst"]["joint"]) == (limit, joint)
+    assert check(move(seconds * result["slowing"]), settings=settings)["feasible"]
+    assert not check(move(seconds * result["slowing"] * 0.99), settings=settings)["feasible"]
+
+
+def test_a_payload_can_make_gravity_alone_too_much(check, tmp_path):
+    result = check(move(5), "--payload", 15, "--plot", tmp_path / "plot.png")
+    assert (result["slowing"], result["gravity_too_much"]) == (None, True)
+    assert result["worst"]["t_s"] > 4
+    assert "Gravity alone is too much: shoulder_lift_joint" in result["text"]
+    assert (tmp_path / "plot.png").stat().st_size > 20_000
+
+
+def test_a_position_limit_is_named_with_its_moment(check):
+    (breach,) = check(move(6, np.array([0, 0, 2.5, 0, 0, 0])))["breaches"]
+    assert (breach["limit"], breach["joint"], breach["t_s"]) == ("position", "elbow_joint", pytest.approx(6, abs=0.02))
+    assert (breach["value"], breach["allowed"]) == pytest.approx((3.5, np.pi), abs=1e-4)
+
+
+def test_speed_near_a_body_is_advice_and_fails_nothing(check):
+    result = check(move(1.5), "--body", "chest")
+    ((start_s, end_s),), body = result["body"]["too_fast"], result["body"]
+    assert result["feasible"]
+    assert 0 < start_s < 0.75 < end_s < 1.5
+    reduced_kg = 1 / (1 / 40 + 1 / body["effective_mass_kg"])
+    assert body["permissible_m_s"] == pytest.approx(280 / np.sqrt(reduced_kg * 25_000))
+    assert "not certification" in result["text"]
+    assert check(move(8), "--body", "chest")["body"]["too_fast"] == []
+    own = "[body_regions.chest]\nclamping_n = 5\nstiffness_n_m = 25000\nmass_kg = 40"
+    assert check(move(8), "--body", "chest", settings=own)["body"]["too_fast"]
+
+
+def test_the_effective_mass_is_what_a_blow_on_the_tool_meets(check):
+    _, q, dq = motion = move(1.5)
+    body = check(motion, "--body", "hand")["body"]
+    k, model = round(body["t_s"] / 1.5 * 500), pinocchio.buildModelFromXML(read_urdf("ur5e"))
+    data, still = model.createData(), np.zeros(6)
+    jacobian = pinocchio.computeFrameJacobian(model, data, q[k], model.nframes - 1, pinocchio.LOCAL_WORLD_ALIGNED)[:3]
+    along = jacobian @ dq[k] / body["speed_m_s"]
+    pushed = pinocchio.computeGeneralizedGravity(model, data, q[k]) + jacobian.T @ along
+    gained = along @ jacobian @ pinocchio.aba(model, data, q[k], still, pushed)
+    assert body["effective_mass_kg"] == pytest.approx(1 / gained, rel=1e-3)
+
+
+def test_bad_input_is_refused_and_a_wrong_dq_is_not_believed(check):
+    t, q, dq = move(0.8)
+    assert "disagrees" in check((t, q, 0 * dq))["warnings"][0]
+    assert "Use 'chest'" in check((t, q, dq), "--body", "chets")
+    assert "time goes back" in check((t[::-1], q, dq))
+    q[7, 2] = np.nan
+    assert "sample 8" in check((t, q, dq))
