@@ -58,9 +58,7 @@ class Worker:
 
 
 def main() -> None:
-    print(
-        f"{HOURS} hours of varied motion, calibrated cold, as friction warms (simulated)"
-    )
+    print(f"{HOURS} hours of varied motion, calibrated cold, as friction warms (simulated)")
     worker, robot, moves = Worker(), load_robot("demo"), []
     while worker.t < CALIBRATION_S:
         moves.append(worker.move())
@@ -75,9 +73,7 @@ def main() -> None:
             }.values()
         )
     touches = kinds.pop("contact", 0)
-    print(
-        f"  {kinds.total()} false stops (target 0), and {touches} false contacts, which stop nothing"
-    )
+    print(f"  {kinds.total()} false stops (target 0), and {touches} false contacts")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,9 @@ link.settimeout(5)
 effort = ArmModel(read_urdf("demo")).effort
 model = ArmModel(read_urdf("demo"), rotor=0.006 * effort)
 model.carry(0.5)
-arm = Plant(model, START, Drives(0.015 * effort, 0.012 * effort, torque_noise=0.05), period_s=PERIOD_S)
+arm = Plant(
+    model, START, Drives(0.015 * effort, 0.012 * effort, torque_noise=0.05), period_s=PERIOD_S
+)
 q, dq = START.astype(float), np.zeros(7)
 servo = ComputedTorque(model, lambda _: (q, dq, 0 * dq))
 

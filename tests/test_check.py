@@ -17,7 +17,11 @@ WAY = np.array([1.5, 1.0, -0.8, 0.5, 0.5, 1.0])
 def move(seconds, way=WAY):
     t = np.linspace(0, seconds, 501)
     x = (t / seconds)[:, None]
-    return t, START + way * x**3 * (10 - 15 * x + 6 * x**2), way * 30 * x**2 * (1 - x) ** 2 / seconds
+    return (
+        t,
+        START + way * x**3 * (10 - 15 * x + 6 * x**2),
+        way * 30 * x**2 * (1 - x) ** 2 / seconds,
+    )
 
 
 @pytest.fixture
@@ -26,7 +30,14 @@ def check(tmp_path, capsys):
         t, q, dq = motion
         write_table(tmp_path / "path.csv", t, {"q": q} | ({"dq": dq} if with_dq else {}))
         (tmp_path / "cell.toml").write_text(settings)
-        words = [tmp_path / "path.csv", "--robot", "ur5e", "--config", tmp_path / "cell.toml", *flags]
+        words = [
+            tmp_path / "path.csv",
+            "--robot",
+            "ur5e",
+            "--config",
+            tmp_path / "cell.toml",
+            *flags,
+        ]
         words = ["check", *map(str, words)]
         status = main(words)
         text = capsys.readouterr()
@@ -50,18 +61,32 @@ def test_the_terms_that_it_writes_are_pinocchios(check, tmp_path, with_dq):
     for name, at in (("tau", state), ("gravity", (state[0], still, still))):
         expected = pinocchio.rnea(model, model.createData(), *at)
         assert [table[f"{name}{j}"] for j in range(1, 7)] == pytest.approx(expected, abs=0.01)
-    assert table["tau2"] == pytest.approx(table["inertia2"] + table["velocity2"] + table["gravity2"])
+    assert table["tau2"] == pytest.approx(
+        table["inertia2"] + table["velocity2"] + table["gravity2"]
+    )
 
 
 @pytest.mark.parametrize(
     ("seconds", "settings", "limit", "joint"),
     [
         (0.8, "", "speed", "shoulder_pan_joint"),
-        (1.0, "[limits]\npeak_nm = { shoulder_pan_joint = 12 }", "peak_torque", "shoulder_pan_joint"),
-        (1.0, "[limits]\ncontinuous_nm = { shoulder_pan_joint = 8 }", "continuous_torque", "shoulder_pan_joint"),
+        (
+            1.0,
+            "[limits]\npeak_nm = { shoulder_pan_joint = 12 }",
+            "peak_torque",
+            "shoulder_pan_joint",
+        ),
+        (
+            1.0,
+            "[limits]\ncontinuous_nm = { shoulder_pan_joint = 8 }",
+            "continuous_torque",
+            "shoulder_pan_joint",
+        ),
     ],
 )
-def test_the_least_slowing_is_enough_and_a_little_less_is_not(check, seconds, settings, limit, joint):
+def test_the_least_slowing_is_enough_and_a_little_less_is_not(
+    check, seconds, settings, limit, joint
+):
     result = check(move(seconds), settings=settings)
     assert (result["worst"]["limit"], result["worst"]["joint"]) == (limit, joint)
     assert check(move(seconds * result["slowing"]), settings=settings)["feasible"]
@@ -78,12 +103,16 @@ def test_a_payload_can_make_gravity_alone_too_much(check, tmp_path):
 
 def test_a_position_limit_is_named_with_its_moment(check):
     (breach,) = check(move(6, np.array([0, 0, 2.5, 0, 0, 0])))["breaches"]
-    assert (breach["limit"], breach["joint"], breach["t_s"]) == ("position", "elbow_joint", pytest.approx(6, abs=0.02))
+    assert (breach["limit"], breach["joint"], breach["t_s"]) == (
+        "position",
+        "elbow_joint",
+        pytest.approx(6, abs=0.02),
+    )
     assert (breach["value"], breach["allowed"]) == pytest.approx((3.5, np.pi), abs=1e-4)
 
 
 def test_speed_near_a_body_is_advice_and_fails_nothing(check):
-    result = check(move(1.5), "--body", "chest")
+    result = check(move(1.5), "--body", "chest", "--payload", "3")
     ((start_s, end_s),), body = result["body"]["too_fast"], result["body"]
     assert result["feasible"]
     assert 0 < start_s < 0.75 < end_s < 1.5
@@ -100,7 +129,9 @@ def test_the_effective_mass_is_what_a_blow_on_the_tool_meets(check):
     body = check(motion, "--body", "hand")["body"]
     k, model = round(body["t_s"] / 1.5 * 500), pinocchio.buildModelFromXML(read_urdf("ur5e"))
     data, still = model.createData(), np.zeros(6)
-    jacobian = pinocchio.computeFrameJacobian(model, data, q[k], model.nframes - 1, pinocchio.LOCAL_WORLD_ALIGNED)[:3]
+    jacobian = pinocchio.computeFrameJacobian(
+        model, data, q[k], model.nframes - 1, pinocchio.LOCAL_WORLD_ALIGNED
+    )[:3]
     along = jacobian @ dq[k] / body["speed_m_s"]
     pushed = pinocchio.computeGeneralizedGravity(model, data, q[k]) + jacobian.T @ along
     gained = along @ jacobian @ pinocchio.aba(model, data, q[k], still, pushed)

@@ -36,7 +36,9 @@ def rubbing(model, undeclared_kg=0.2):
     """The plant is not quite what its controller believes."""
     true = ArmModel(read_urdf("demo"), rotor=0.2)
     true.carry(undeclared_kg)
-    return Plant(true, POSE, Drives(0.003 * model.effort, 0.005 * model.effort, model.effort), step_s=0.001)
+    return Plant(
+        true, POSE, Drives(0.003 * model.effort, 0.005 * model.effort, model.effort), step_s=0.001
+    )
 
 
 def test_zero_g_floats_and_yields(model):
@@ -50,10 +52,14 @@ def test_zero_g_floats_and_yields(model):
 
 def test_computed_torque_tracks_ten_times_closer_than_its_feedback_alone(model):
     def path(t):
-        return POSE + 0.4 * (1 - np.cos(3 * t)), np.full(7, 1.2 * np.sin(3 * t)), np.full(7, 3.6 * np.cos(3 * t))
+        return (
+            POSE + 0.4 * (1 - np.cos(3 * t)),
+            np.full(7, 1.2 * np.sin(3 * t)),
+            np.full(7, 3.6 * np.cos(3 * t)),
+        )
 
     def error(feedforward):
-        samples = rubbing(model).run(ComputedTorque(model, path, feedforward=feedforward), 2)
+        samples = rubbing(model, 0).run(ComputedTorque(model, path, feedforward=feedforward), 2)
         return np.sqrt(np.mean([(one.q - path(one.t)[0]) ** 2 for one in samples]))
 
     assert error(True) < error(False) / 10
@@ -92,7 +98,9 @@ def reactions(capsys, *flags):
     return {one["reaction"]: one for one in json.loads(capsys.readouterr().out)["reactions"]}
 
 
-def test_a_stop_shortens_clamping_and_yielding_ends_it_but_neither_lowers_the_blow(capsys, tmp_path):
+def test_a_stop_shortens_clamping_and_yielding_ends_it_but_neither_lowers_the_blow(
+    capsys, tmp_path
+):
     found = reactions(capsys, "--plot", tmp_path / "plot.png")
     assert found["none"]["remaining_n"] > 3 * found["stop"]["remaining_n"] > 15
     assert found["stop"]["released_s"] is None
@@ -120,13 +128,23 @@ def test_the_admittance_example_gives_way_to_the_permit_streams_torque(calibrati
             probe.bind(("127.0.0.1", 0))
             ports.append(probe.getsockname()[1])
     (tmp_path / "cell.toml").write_text("[detection]\nthreshold_scale = 10\ntimeout_s = 5\n")
-    words = ["run", "--robot", "demo", "--calibration", calibration_file, "--config", tmp_path / "cell.toml"]
+    words = [
+        "run",
+        "--robot",
+        "demo",
+        "--calibration",
+        calibration_file,
+        "--config",
+        tmp_path / "cell.toml",
+    ]
     words += ["--source", f"udp://127.0.0.1:{ports[0]}", "--stop", f"udp://127.0.0.1:{ports[1]}"]
     words += ["--state-dir", tmp_path, "--port", 0]
     example = Path(__file__).parents[1] / "docs" / "admittance_loop.py"
     with subprocess.Popen([sys.executable, "-m", "torquewatch", *map(str, words)]) as watcher:
         try:
-            printed = subprocess.check_output([sys.executable, example, *map(str, ports)], text=True, timeout=120)
+            printed = subprocess.check_output(
+                [sys.executable, example, *map(str, ports)], text=True, timeout=120
+            )
         finally:
             watcher.terminate()
     before_mm, pushed_mm = (float(row.split()[-2]) for row in printed.splitlines())

@@ -6,7 +6,15 @@ import pytest
 from torquewatch import Monitor, Settings
 from torquewatch.config.body import TABLE_2016, body_region, permissible_speed_m_s
 from torquewatch.monitor.urdf import parse_urdf
-from torquewatch.simulation import ArmModel, CartesianImpedance, Drives, FeedforwardPid, Plant, holding, line
+from torquewatch.simulation import (
+    ArmModel,
+    CartesianImpedance,
+    Drives,
+    FeedforwardPid,
+    Plant,
+    holding,
+    line,
+)
 from torquewatch.simulation.two_link import NOISE, five_cases, run_case, two_link_urdf
 
 X = (1, 0, 0)
@@ -74,7 +82,9 @@ def test_a_release_from_rest():
     plant, controller = spring(x=0.1, period_s=2e-5)
     assert energy_j(plant) == pytest.approx(0.5)
     plant.run(controller, 0.2)
-    assert (plant.q[0], plant.dq[0], energy_j(plant)) == pytest.approx((0.05083, -0.30956, 0.22502), rel=3e-4)
+    assert (plant.q[0], plant.dq[0], energy_j(plant)) == pytest.approx(
+        (0.05083, -0.30956, 0.22502), rel=3e-4
+    )
     plant.run(controller, 0.4)
     assert energy_j(plant) == pytest.approx(0.000942, rel=2e-3)
 
@@ -141,7 +151,9 @@ def test_noise_scatters_more_near_the_singularity_and_two_sigma_hold_the_truth(c
 
 
 def test_the_noise_as_printed_is_a_fault_and_gives_no_force():
-    case = run_case("0.6 rad", Drives(position_noise=0.6, velocity_noise=NOISE.velocity_noise), two_link_urdf())
+    case = run_case(
+        "0.6 rad", Drives(position_noise=0.6, velocity_noise=NOISE.velocity_noise), two_link_urdf()
+    )
     assert np.isnan(case.force_n).all()
 
 
@@ -152,10 +164,17 @@ def test_a_small_gain_error_is_a_large_force_error(cases):
 def test_friction_gives_an_error_that_follows_the_motion(cases):
     case = cases[4]
     error = np.nan_to_num((case.force_n - case.true_n)[:, 0])
-    assert error[(case.t > 1) & (case.t < 3.3)].max() < -0.5 < 0.5 < error[(case.t > 4.7) & (case.t < 7)].min()
+    assert (
+        error[(case.t > 1) & (case.t < 3.3)].max()
+        < -0.5
+        < 0.5
+        < error[(case.t > 4.7) & (case.t < 7)].min()
+    )
 
 
-@pytest.mark.parametrize(("name", "speed_m_s"), [("hand", 1.36), ("lower_arm", 1.24), ("chest", 0.63)])
+@pytest.mark.parametrize(
+    ("name", "speed_m_s"), [("hand", 1.36), ("lower_arm", 1.24), ("chest", 0.63)]
+)
 def test_permissible_speeds_for_a_robot_of_10_kg(name, speed_m_s):
     found = permissible_speed_m_s(body_region(name, Settings()), 10, clamped=False)
     assert found == pytest.approx(speed_m_s, abs=0.005)

@@ -19,7 +19,9 @@ from torquewatch.records import Recording
 
 BIAS = np.array([1.0, -2.0, 3.0, 0.1, -0.2, 0.05])
 MOUNTED = {"sensor": {"origin_m": [0, 0, -0.05], "rpy_deg": [20, 0, 90]}}
-SENSOR_IN_TOOL = pinocchio.SE3(pinocchio.rpy.rpyToMatrix(*np.radians([20, 0, 90])), np.array([0, 0, -0.05]))
+SENSOR_IN_TOOL = pinocchio.SE3(
+    pinocchio.rpy.rpyToMatrix(*np.radians([20, 0, 90])), np.array([0, 0, -0.05])
+)
 
 
 def test_a_force_on_a_moving_arm_has_its_sign_frame_and_no_moment(arm, monitor):
@@ -68,14 +70,24 @@ def test_a_limit_in_newtons(arm, robot, calibration, push_n, expected):
 
 
 def test_a_limit_below_the_estimates_own_error_stops_nothing(clean, robot, calibration):
-    assert causes(events_in(clean, Monitor(robot, calibration, settings_from({"limits": {"force_n": 0.1}})))) == []
+    assert (
+        causes(
+            events_in(
+                clean, Monitor(robot, calibration, settings_from({"limits": {"force_n": 0.1}}))
+            )
+        )
+        == []
+    )
 
 
 class Sensed:
     """The demo's arm with its undeclared mass beyond a sensor, computed by Pinocchio alone."""
 
     def __init__(self, seed):
-        self.arm, self._rng = SimulatedArm(read_urdf("demo"), seed=seed), np.random.default_rng(seed)
+        self.arm, self._rng = (
+            SimulatedArm(read_urdf("demo"), seed=seed),
+            np.random.default_rng(seed),
+        )
         self._model = pinocchio.buildModelFromXML(read_urdf("demo"))
         self._data, self._tool = self._model.createData(), self._model.getFrameId("tool")
         self.arm.permit = True
@@ -86,10 +98,14 @@ class Sensed:
             pushed, dq = np.multiply(push_n, k * arm.period_s > 1), arm.dq
             arm.force_n, arm.touched = pushed, link
             samples.append(arm.advance())
-            pinocchio.forwardKinematics(self._model, self._data, arm.q, arm.dq, (arm.dq - dq) / arm.period_s)
+            pinocchio.forwardKinematics(
+                self._model, self._data, arm.q, arm.dq, (arm.dq - dq) / arm.period_s
+            )
             frame = (self._model, self._data, self._tool)
             tool = pinocchio.updateFramePlacement(*frame)
-            moving = pinocchio.getFrameClassicalAcceleration(*frame, pinocchio.LOCAL_WORLD_ALIGNED).linear
+            moving = pinocchio.getFrameClassicalAcceleration(
+                *frame, pinocchio.LOCAL_WORLD_ALIGNED
+            ).linear
             force = pushed * (link == -1) + UNDECLARED_KG * (np.array([0, 0, -9.81]) - moving)
             at_tool = pinocchio.Force(tool.rotation.T @ force, np.zeros(3))
             noise = self._rng.normal(0, [0.1] * 3 + [0.005] * 3)
@@ -138,8 +154,12 @@ def missing(wrench):
     wrench[400, 3] = np.nan
 
 
-@pytest.mark.parametrize(("spoil", "word"), [(drifted, "disagreed"), (frozen, "the same"), (missing, "missing")])
-def test_a_bad_sensor_is_a_fault_unless_it_is_switched_off(sensing, robot, sensed_calibration, spoil, word):
+@pytest.mark.parametrize(
+    ("spoil", "word"), [(drifted, "disagreed"), (frozen, "the same"), (missing, "missing")]
+)
+def test_a_bad_sensor_is_a_fault_unless_it_is_switched_off(
+    sensing, robot, sensed_calibration, spoil, word
+):
     log = Sensed(1).record(4)
     spoil(log.wrench)
     (fault,) = stops(events_in(log, sensing))
@@ -155,9 +175,16 @@ def test_a_moments_disagreement_is_no_fault(sensing):
 
 
 def test_the_sensor_arrives_by_table_datagram_and_recording(robot, sensed_calibration, tmp_path):
-    log, decoder = Sensed(1).record(1.5, (0, 20, 0)), DatagramDecoder(Joints.of(robot.joints, Settings().joints))
-    for row in zip(log.t, *(part.tolist() for part in (log.q, log.dq, log.tau, log.wrench)), strict=True):
-        decoder.feed(json.dumps(dict(zip(("t", "q", "dq", "tau", "wrench"), row, strict=True))).encode())
+    log, decoder = (
+        Sensed(1).record(1.5, (0, 20, 0)),
+        DatagramDecoder(Joints.of(robot.joints, Settings().joints)),
+    )
+    for row in zip(
+        log.t, *(part.tolist() for part in (log.q, log.dq, log.tau, log.wrench)), strict=True
+    ):
+        decoder.feed(
+            json.dumps(dict(zip(("t", "q", "dq", "tau", "wrench"), row, strict=True))).encode()
+        )
     writer = McapWriter(tmp_path / "log.mcap", robot.joints, {})
     writer.add(decoder.ready)
     writer.close()

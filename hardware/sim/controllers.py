@@ -127,7 +127,7 @@ class CartesianImpedance:
 class Admittance(_Timed):
     """The tool moves as a mass would under the force: m a + b v + k x = F.
 
-    A stiff inner loop makes the arm follow, from where it is at the first reading.
+    An inner loop cancels the force and makes the arm follow, from its pose at the first reading.
     """
 
     model: ArmModel
@@ -145,7 +145,8 @@ class Admittance(_Timed):
         x += dt * v
         dq, ddq = (joint_velocity(self.model, q, rate) for rate in (v, a))
         self._q = wanted = q + dt * dq
-        return ComputedTorque(self.model, lambda _: (wanted, dq, ddq))(now)
+        following = ComputedTorque(self.model, lambda _: (wanted, dq, ddq))(now)
+        return np.asarray(following - now.force_n @ self.model.jacobian(now.q))
 
 
 @dataclass

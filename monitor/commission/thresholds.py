@@ -64,7 +64,7 @@ AMPLE_S = 150.0
 SHORT_MARGIN = 0.35
 # An impact is over before a slower stream's next sample.
 IMPACT_PERIOD_S = 0.0045
-LEAST_SIGMA_SHARE = 5e-4
+LEAST_SIGMA_SHARE = 1e-4
 
 Pair = tuple[Fold, Model]
 

@@ -8,10 +8,10 @@ from torquewatch.monitor.kernel.layout import NO_JOINT, Band, Cause, Record
 from torquewatch.monitor.kernel.maths import gain, larger
 
 SMOOTHING_RATE = 80.0
-MEMORY_RATE = 8.0
-# A push can take a joint's torque through zero, but not drop it there at once and keep it there.
+MEMORY_RATE = 16.0
+# A push or a hard brake can take a joint's torque through zero, but not drop it there at once.
 DEAD_SHARE = 0.04
-COLLAPSE_SHARE = 0.55
+COLLAPSE_SHARE = 0.33
 COLLAPSED_S = 0.1
 DEAD_S = 1.0
 FALLING_SHARE = 0.65

@@ -181,7 +181,7 @@ _SIGNAL_FIELDS = [
     *_floats("t", "dt", "nearness"),
     *_integers("state", "settled", "muted", "open_causes"),
     *_per_joint("q", "dq", "tau", "momentum", "velocity_torque", "gravity"),
-    *_per_joint("predicted", "slack", "external", "gravity_sigma", "unchanged_s"),
+    *_per_joint("predicted", "slack", "external", "felt", "gravity_sigma", "unchanged_s"),
     *_per_joint("centred", "friction", "sticking"),
     *_floats("wrench", "wrench_sigma", shape=(2, 3)),
     *_per_joint("terms", rows=TERMS),

@@ -84,6 +84,9 @@ def observe(setup: Record, now: Record, baseline_rate: float) -> None:
     for j in range(setup.n):
         raw = now.raw[j]
         now.external[j] += observer * (raw - now.external[j])
+        # Detection gives stiction the benefit of the doubt. A force wants the likeliest value.
+        likeliest = now.centred[j] + now.slack[j] * now.terms[Term.DAHL_FINE.value, j]
+        now.felt[j] += observer * (likeliest - now.felt[j])
         now.settling[j] += steady * (now.external[j] - now.settling[j])
         now.steady[j] += steady * (now.settling[j] - now.steady[j])
         # The smaller of the two rises as slowly as the quiet one, yet lets go with the quick one.
@@ -122,6 +125,7 @@ def forget_residuals(setup: Record, now: Record) -> None:
     """Start the filters afresh, after the model has changed under them."""
     for j in range(setup.n):
         now.external[j] = now.settling[j] = now.steady[j] = now.impact[j] = 0.0
+        now.felt[j] = 0.0
         for stage in range(BANK_STAGES):
             now.bank[stage, j] = 0.0
         for band in range(BANDS):

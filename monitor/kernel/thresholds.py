@@ -71,8 +71,11 @@ def update_features(setup: Record, now: Record) -> None:
         )
         features[Feature.ARM_SPEED.value, j] = arm_speed
         features[Feature.ARM_MOVING.value, j] = moving
+        # A contact moves a joint along the residual, so its jerk counts late. A drive that starts
+        # hard from rest moves it against the residual, and that counts at once.
+        driven = now.sticking[j] * (lag[2, j] - lag[0, j]) * math.copysign(1.0, now.raw[j])
         features[Feature.JERK.value, j] = larger(
-            abs(lag[1, j] - lag[2, j]), fade * features[Feature.JERK.value, j]
+            larger(abs(lag[1, j] - lag[2, j]), driven), fade * features[Feature.JERK.value, j]
         )
         features[Feature.AFTERSHOCK.value, j] = now.aftershock * setup.scale[j]
         features[Feature.FRICTION.value, j] = abs(now.friction[j]) * (1.0 - now.sticking[j])

@@ -46,7 +46,7 @@ def follow_jacobian(setup: Record, now: Record) -> None:
             now.jacobian[j, a] += k * (lever[a] - now.jacobian[j, a])
             turning = 0.0 if setup.slides[j] else axis[a]
             now.jacobian[j, 3 + a] += k * (turning - now.jacobian[j, 3 + a])
-        now.jacobian[j, 6] = now.external[j]
+        now.jacobian[j, 6] = now.felt[j]
 
 
 @compiled

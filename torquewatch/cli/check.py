@@ -159,9 +159,7 @@ def _show_verdict(
     elif slowing is None:
         show("No slowing is enough: gravity and friction together are too much.")
     elif slowing > 1:
-        show(
-            f"Torque and speed fit at {slowing:g} times as long: {slowing * seconds:.2f} s."
-        )
+        show(f"Torque and speed fit at {slowing:g} times as long: {slowing * seconds:.2f} s.")
 
 
 def _show_advice(advice: Advice) -> None:

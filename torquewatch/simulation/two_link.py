@@ -19,6 +19,8 @@ from torquewatch.records import Array, Recording
 FORCE_N = np.array([10.0, 0.0, 0.0])
 SECONDS = 8.0
 LEAD_IN_S = 0.6
+# With less, each fold's model has to guess, and the stated uncertainty comes out too wide.
+CALIBRATION_S = 48.0
 SWING_RAD = np.array([-0.5, 1.4])
 NOISE = Drives(position_noise=0.0006, velocity_noise=0.011, torque_noise=0.05)
 FRICTION = Drives(coulomb=np.array([0.3, 0.2]), viscous=np.array([0.2, 0.15]))
@@ -90,11 +92,9 @@ def run_case(name: str, drives: Drives, believed: str, *, gain: float = 1.0, see
     """Only noise is calibrated for, on another motion and without the force."""
     robot, calibration = parse_urdf(believed), None
     if np.any(drives.torque_noise):
-        free = _recorded(drives, _wandering, 0 * FORCE_N, 24, seed + 1000)
+        free = _recorded(drives, _wandering, 0 * FORCE_N, CALIBRATION_S, seed + 1000)
         calibration = calibrate_recordings([free], robot, Settings())
-    log = _recorded(
-        drives, _crossing, FORCE_N, LEAD_IN_S + SECONDS, seed
-    )
+    log = _recorded(drives, _crossing, FORCE_N, LEAD_IN_S + SECONDS, seed)
     monitor, rows = Monitor(robot, calibration), []
     assert log.dq is not None
     for t, q, dq, tau in zip(log.t, log.q, log.dq, gain * log.tau, strict=True):
