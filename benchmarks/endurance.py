@@ -4,16 +4,15 @@ Torques come from inverse dynamics, which is quick enough for hours. So there is
 error in them: this tests the thresholds against drift, noise and poses, not against a real arm.
 """
 
-from collections import Counter
-
 import numpy as np
 
-from torquewatch import Monitor, Settings, load_robot
+from torquewatch import EventKind, Monitor, Settings, load_robot
+from torquewatch.config.calibration import Calibration
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim import arm as demo
 from torquewatch.hardware.sim.model import ArmModel
 from torquewatch.monitor.commission.calibrate import calibrate_recordings
-from torquewatch.records import Recording
+from torquewatch.records import Array, Recording
 
 HOURS = 10
 PERIOD_S = 0.004
@@ -34,46 +33,51 @@ class Worker:
         self._effort = ArmModel(urdf).effort
         self._model = ArmModel(urdf, rotor=demo.ROTOR * self._effort)
         self._model.carry(demo.UNDECLARED_KG)
-        self._q, self.t, self._warmth = np.array(demo.CENTRE_POSE), 0.0, 0.0
+        self.q, self.t, self.warmth = np.array(demo.CENTRE_POSE), 0.0, 0.0
 
     def move(self) -> Recording:
         rng, effort, works = self._rng, self._effort, self.t % SHIFT_S < 0.75 * SHIFT_S
         goal = demo.CENTRE_POSE + rng.uniform(-1.2, 1.2, len(effort))
-        way = (goal - self._q) * (rng.random(len(effort)) < 0.8) * works
+        way = (goal - self.q) * (rng.random(len(effort)) < 0.8) * works
         moving_s = max(np.abs(way).max() * 1.875 / rng.uniform(0.3, 1.8), 0.6)
+        recording = self.travel(way, moving_s)
+        self.warmth += (works - self.warmth) * len(recording) * PERIOD_S / WARMING_S
+        return recording
+
+    def rehearse(self) -> Calibration:
+        moves = []
+        while self.t < CALIBRATION_S:
+            moves.append(self.move())
+        parts = (np.concatenate([getattr(m, k) for m in moves]) for k in ("t", "q", "dq", "tau"))
+        return calibrate_recordings([Recording("work", *parts)], load_robot("demo"), Settings())
+
+    def travel(self, way: Array, moving_s: float) -> Recording:
+        rng, effort = self._rng, self._effort
         t = PERIOD_S * np.arange(1, (moving_s + rng.exponential(0.5)) / PERIOD_S + 2)
         x = np.minimum(t / moving_s, 1.0)[:, None]
-        q = self._q + way * x**3 * (10 - 15 * x + 6 * x**2)
+        q = self.q + way * x**3 * (10 - 15 * x + 6 * x**2)
         dq = way * 30 * x**2 * (1 - x) ** 2 / moving_s
         ddq = way * 60 * x * (1 - x) * (1 - 2 * x) / moving_s**2
-        coulomb = demo.COULOMB * (1 - COULOMB_LOSS * self._warmth) * np.tanh(dq / 0.01)
+        coulomb = demo.COULOMB * (1 - COULOMB_LOSS * self.warmth) * np.tanh(dq / 0.01)
         coulomb *= 1 + STRIBECK_SHARE * np.exp(-np.abs(dq) / STRIBECK_SPEED)
-        friction = coulomb + demo.VISCOUS * (1 - VISCOUS_LOSS * self._warmth) * dq
+        friction = coulomb + demo.VISCOUS * (1 - VISCOUS_LOSS * self.warmth) * dq
         tau = np.array([self._model.torque(*state) for state in zip(q, dq, ddq, strict=True)])
         tau += effort * (friction + demo.TORQUE_NOISE * rng.standard_normal(q.shape))
         dq += demo.VELOCITY_NOISE * rng.standard_normal(q.shape)
-        self._warmth += (works - self._warmth) * t[-1] / WARMING_S
-        self._q, self.t, t = q[-1], self.t + t[-1], self.t + t
+        self.q, self.t, t = q[-1], self.t + t[-1], self.t + t
         return Recording("work", t, q, dq, tau)
 
 
 def main() -> None:
     print(f"{HOURS} hours of varied motion, calibrated cold, as friction warms (simulated)")
-    worker, robot, moves = Worker(), load_robot("demo"), []
-    while worker.t < CALIBRATION_S:
-        moves.append(worker.move())
-    parts = (np.concatenate([getattr(m, k) for m in moves]) for k in ("t", "q", "dq", "tau"))
-    monitor = Monitor(robot, calibrate_recordings([Recording("work", *parts)], robot, Settings()))
-    kinds: Counter[str] = Counter()
+    worker = Worker()
+    monitor = Monitor(load_robot("demo"), worker.rehearse())
+    kinds: dict[int, EventKind] = {}
     while worker.t < CALIBRATION_S + HOURS * 3600:
         monitor.run(worker.move())
-        kinds.update(
-            {
-                event.number: event.kind for event in monitor.take_events() if event.end_s is None
-            }.values()
-        )
-    touches = kinds.pop("contact", 0)
-    print(f"  {kinds.total()} false stops (target 0), and {touches} false contacts")
+        kinds |= {event.number: event.kind for event in monitor.take_events()}
+    touches = list(kinds.values()).count(EventKind.CONTACT)
+    print(f"  {len(kinds) - touches} false stops (target 0), and {touches} false contacts")
 
 
 if __name__ == "__main__":

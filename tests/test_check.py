@@ -119,6 +119,7 @@ def test_speed_near_a_body_is_advice_and_fails_nothing(check):
     reduced_kg = 1 / (1 / 40 + 1 / body["effective_mass_kg"])
     assert body["permissible_m_s"] == pytest.approx(280 / np.sqrt(reduced_kg * 25_000))
     assert "not certification" in result["text"]
+    assert any("permissible speed too high" in text for text in result["warnings"])
     assert check(move(8), "--body", "chest")["body"]["too_fast"] == []
     own = "[body_regions.chest]\nclamping_n = 5\nstiffness_n_m = 25000\nmass_kg = 40"
     assert check(move(8), "--body", "chest", settings=own)["body"]["too_fast"]

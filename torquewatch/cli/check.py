@@ -54,7 +54,7 @@ def main(args: Namespace) -> int:
     breaches, slowing = [one for one in uses if one.share > 1], trial.least_slowing()
     by_gravity = trial.gravity_breaches() if slowing is None else []
     advice, speeds = _advise(args, trial, settings) if args.body else (None, None)
-    warnings = [*material.warnings, *warnings, *_blind_spots(trial)]
+    warnings = [*material.warnings, *warnings, *_blind_spots(trial, advises=bool(args.body))]
 
     if args.out:
         terms = {"tau": trial.terms.total, **trial.terms._asdict()}
@@ -96,9 +96,13 @@ def _settings(args: Namespace) -> Settings:
     return replace(settings, payload=Load(mass_kg=mass_kg, centre_m=tuple(centre) or (0, 0, 0)))
 
 
-def _blind_spots(trial: Feasibility) -> list[str]:
+def _blind_spots(trial: Feasibility, *, advises: bool) -> list[str]:
+    is_bare = not trial.model.drive.any()
     unchecked = {
-        "Friction and rotors are left out: give --calibration.": not trial.model.drive.any(),
+        "Friction and rotors are left out: give --calibration.": is_bare,
+        "Without rotors the effective mass is too low, and the permissible speed too high.": (
+            is_bare and advises
+        ),
         "No continuous limit is checked: set limits.continuous_nm.": not any(
             joint.continuous_nm for joint in trial.limits.joints.values()
         ),
