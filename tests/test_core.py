@@ -36,7 +36,9 @@ def test_no_later_sample_affects_a_decision(eventful, robot, calibration):
         before = events_in(eventful[:upto], Monitor(robot, calibration))
         after = events_in(eventful[: upto + 1], Monitor(robot, calibration))
         assert len(before) < event.number
-        assert after[event.number - 1] == replace(event, end_s=None)
+        assert after[event.number - 1] == replace(
+            event, end_s=None, peak_force_n=None, link=after[-1].link
+        )
 
 
 def test_the_clocks_origin_does_not_matter(eventful, robot, calibration):

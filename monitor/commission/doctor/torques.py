@@ -55,8 +55,8 @@ def _by_friction(trial: Trial, sizes: Array, wrong: list[int]) -> dict[int, str]
     robot, reasons = trial.model.robot, {}
     scale, friction = robot.torque_scale, np.array([fit.friction for fit in trial.joints]) + 1e-9
     heavy = rms(trial.rigid) > HEAVY_SHARE * scale
-    for j in map(int, np.flatnonzero(trial.moves & ~heavy)):
-        twins = trial.moves & (robot.effort_limit == scale[j]) & (np.arange(robot.n) != j)
+    for j in map(int, np.flatnonzero(trial.reverses & ~heavy)):
+        twins = trial.reverses & (robot.effort_limit == scale[j]) & (np.arange(robot.n) != j)
         trusted = twins & (heavy | np.isin(np.arange(robot.n), wrong))
         peers = (friction / sizes)[trusted if trusted.any() else twins]
         agree = trusted.any() or (len(peers) > 1 and peers.max() < TWINS_AGREE * peers.min())

@@ -99,6 +99,13 @@ class Trial:
         return moving
 
     @cached_property
+    def reverses(self) -> Mask:
+        """Friction shows only so. One way, it cannot be told from an offset."""
+        speeds = self.states[1]
+        both: Mask = (speeds.max(axis=0) > MOVING_SPEED) & (speeds.min(axis=0) < -MOVING_SPEED)
+        return both & self.moves
+
+    @cached_property
     def loaded(self) -> Mask:
         """A joint that sticks hides more."""
         least = np.where(self.moves, LOADED_SHARE, STICTION) * self.model.robot.torque_scale
