@@ -12,6 +12,8 @@ CONTACT_SHARE = 0.78
 
 SMOOTHING_RATE = 22.0
 JERK_RATE = 65.0
+# Makes up for the first lag, which has let about half of a start through when the bands see it.
+BREAKAWAY_GAIN = 2.0
 PEAK_FADE_RATE = 6.0
 STANDSTILL_FADE_RATE = 8.0
 SHOCK_RATE = 10.0
@@ -73,7 +75,8 @@ def update_features(setup: Record, now: Record) -> None:
         features[Feature.ARM_MOVING.value, j] = moving
         # A contact moves a joint along the residual, so its jerk counts late. A drive that starts
         # hard from rest moves it against the residual, and that counts at once.
-        driven = now.sticking[j] * (lag[2, j] - lag[0, j]) * math.copysign(1.0, now.raw[j])
+        against = (lag[2, j] - lag[0, j]) * math.copysign(1.0, now.raw[j])
+        driven = BREAKAWAY_GAIN * now.sticking[j] * against
         features[Feature.JERK.value, j] = larger(
             larger(abs(lag[1, j] - lag[2, j]), driven), fade * features[Feature.JERK.value, j]
         )
