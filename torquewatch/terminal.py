@@ -22,6 +22,11 @@ def tell(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
     """`align` holds a < or > for each column."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]

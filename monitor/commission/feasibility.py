@@ -29,6 +29,10 @@ class Breach:
     allowed: float
     share: float
 
+    @property
+    def is_over(self) -> bool:
+        return self.share > 1
+
 
 @dataclass(frozen=True, eq=False)
 class Motion:
@@ -123,7 +127,7 @@ class Feasibility:
 
     def gravity_breaches(self) -> list[Breach]:
         """Return the torque limits that the arm would pass if it only held each pose."""
-        return [one for one in self.breaches(np.inf) if one.share > 1 and one.limit != "position"]
+        return [one for one in self.breaches(np.inf) if one.is_over and one.limit != "position"]
 
     def _rms(self, tau: Array, slowing: float) -> Array:
         """As the monitor takes it, from cold; but at least that of the whole, which may repeat."""

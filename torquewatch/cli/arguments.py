@@ -36,22 +36,19 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--config", metavar="FILE", help="settings to try, such as webhooks")
 
     doctor = command("doctor", "Name what is wrong with a log's signs, units, order or mounting.")
-    doctor.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
-    _add_arm(doctor)
+    _add_logs_and_arm(doctor)
     doctor.add_argument("--json", action="store_true", help="print one JSON object")
     doctor.add_argument("--out", metavar="FILE", help="write the mended settings to this new file")
 
     calibrate = command("calibrate", "Learn an arm's dynamics and thresholds from its own motion.")
-    calibrate.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
-    _add_arm(calibrate)
+    _add_logs_and_arm(calibrate)
     calibrate.add_argument("--out", required=True, metavar="FILE", help="the calibration to write")
     calibrate.add_argument("--report", metavar="FILE", help="write a commissioning report as HTML")
     calibrate.add_argument("--previous", metavar="FILE", help="a calibration to show drift from")
     calibrate.add_argument("--urdf", metavar="FILE", help="write a URDF with the inertias found")
 
     weigh = command("weigh", "Find the mass and the centre of a payload.")
-    weigh.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
-    _add_arm(weigh)
+    _add_logs_and_arm(weigh)
     weigh.add_argument("--calibration", metavar="FILE", help="written by calibrate")
     weigh.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -95,6 +92,11 @@ def parser() -> argparse.ArgumentParser:
 def _add_arm(command: argparse.ArgumentParser) -> None:
     command.add_argument("--robot", help="a URDF file, or the name of a built-in arm")
     command.add_argument("--config", metavar="FILE", help="settings, as TOML")
+
+
+def _add_logs_and_arm(command: argparse.ArgumentParser) -> None:
+    command.add_argument("logs", nargs="+", metavar="LOG", help=LOG_FORMAT)
+    _add_arm(command)
 
 
 def _add_excite(excite: argparse.ArgumentParser) -> None:

@@ -18,7 +18,7 @@ from torquewatch.monitor.adjustable import configured_thresholds
 from torquewatch.monitor.commission.feasibility import Breach, Feasibility, Motion, tool_motion
 from torquewatch.offline.opening import read_whole
 from torquewatch.records import Array
-from torquewatch.terminal import show, show_table, tell
+from torquewatch.terminal import show, show_table, tell, warn
 
 CHECK_VERSION = 1
 INFEASIBLE = 1
@@ -51,7 +51,7 @@ def main(args: Namespace) -> int:
     limits = configured_thresholds(model.robot, settings)
     trial = Feasibility(motion, model, limits, settings.limits.continuous_window_s)
     uses = trial.breaches()
-    breaches, slowing = [one for one in uses if one.share > 1], trial.least_slowing()
+    breaches, slowing = [one for one in uses if one.is_over], trial.least_slowing()
     by_gravity = trial.gravity_breaches() if slowing is None else []
     advice, speeds = _advise(args, trial, settings) if args.body else (None, None)
     warnings = [*material.warnings, *warnings, *_blind_spots(trial, advises=bool(args.body))]
@@ -65,8 +65,7 @@ def main(args: Namespace) -> int:
         from torquewatch.cli.images import draw_check
 
         draw_check(args.plot, trial, speeds)
-    for warning in warnings:
-        tell(f"Warning: {warning}")
+    warn(warnings)
     if args.json:
         result = {
             "version": CHECK_VERSION,
@@ -129,7 +128,7 @@ def _advise(args: Namespace, trial: Feasibility, settings: Settings) -> tuple[Ad
 def _show_verdict(
     uses: list[Breach], slowing: float | None, by_gravity: list[Breach], seconds: float
 ) -> None:
-    breaches = [one for one in uses if one.share > 1]
+    breaches = [one for one in uses if one.is_over]
     worst_of_each = list({one.limit: one for one in reversed(uses) if one.share <= 1}.values())
     rows = sorted([*breaches, *worst_of_each], key=lambda one: -one.share)
     show_table(

@@ -9,7 +9,7 @@ from torquewatch.files import check_new, write_whole
 from torquewatch.offline.commissioning import Checkup, examine
 from torquewatch.offline.mending import as_toml
 from torquewatch.offline.opening import read_whole
-from torquewatch.terminal import show, tell
+from torquewatch.terminal import show, tell, warn
 
 DOCTOR_VERSION = 1
 FOUND = 1
@@ -20,8 +20,7 @@ def main(args: Namespace) -> int:
     if args.out is not None:
         check_new(args.out)
     material = read_whole(args.logs, named_robot(args, settings), settings, allow_currents=True)
-    for warning in material.warnings:
-        tell(f"Warning: {warning}")
+    warn(material.warnings)
     checkup = examine(material)
     if args.json:
         result = {

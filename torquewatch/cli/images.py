@@ -68,7 +68,7 @@ def draw_check(path: str, trial: "Feasibility", tool_speeds: Array | None) -> No
         for use in (one for one in uses if one.joint == name and one.share > 0.4):
             if panel := {"peak_torque": torque, "speed": speed}.get(use.limit):
                 panel.axhline(use.allowed, label="limit", **LIMIT)
-            if use.share > 1:
+            if use.is_over:
                 (panel or torque).axvline(
                     use.t_s, color="#b3140e", lw=2, alpha=0.4, label="worst breach"
                 )

@@ -13,7 +13,7 @@ from torquewatch.cli.plot import ResidualPlot
 from torquewatch.files import check_output
 from torquewatch.offline.opening import open_for
 from torquewatch.offline.replaying import Replay, monitor_for, play
-from torquewatch.terminal import Progress, show, show_table, tell
+from torquewatch.terminal import Progress, show, show_table, tell, warn
 
 REPLAY_VERSION = 1
 
@@ -32,8 +32,7 @@ def main(args: Namespace) -> int:
             result = play(
                 log, monitor, lambda: progress.update(log.progress), plot.add if plot else None
             )
-    for warning in result.warnings:
-        tell(f"Warning: {warning}")
+    warn(result.warnings)
     if plot:
         plot.save(args.plot, args.log, result.events)
         tell(f"Wrote {args.plot}.")

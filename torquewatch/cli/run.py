@@ -12,7 +12,7 @@ from torquewatch.errors import InputError
 from torquewatch.files import check_new
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
 from torquewatch.loading import make_monitor
-from torquewatch.terminal import show, tell
+from torquewatch.terminal import show, tell, warn
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan
 from torquewatch.watcher.session import Session
@@ -68,5 +68,4 @@ def _introduce(plan: Plan, warnings: list[str]) -> None:
         kind = "fails safe" if address.scheme in FAIL_SAFE else "does not fail safe"
         show(f"Stop:   {address.url} ({kind})")
     show(f"State:  {plan.state_dir}")
-    for warning in warnings:
-        tell(f"Warning: {warning}")
+    warn(warnings)

@@ -10,7 +10,7 @@ from torquewatch.errors import InputError
 from torquewatch.loading import make_monitor
 from torquewatch.monitor.commission.weigh import Weighing, weigh
 from torquewatch.offline.opening import read_whole, recorded_calibration
-from torquewatch.terminal import show, tell
+from torquewatch.terminal import show, warn
 
 WEIGH_VERSION = 1
 
@@ -29,8 +29,7 @@ def main(args: Namespace) -> int:
             material.robot, calibration, material.settings, has_velocity=has_velocity
         )
     result = weigh(material.recordings, monitor.model, estimate_velocity=monitor.estimates_velocity)
-    for warning in material.warnings:
-        tell(f"Warning: {warning}")
+    warn(material.warnings)
     if args.json:
         print(
             json.dumps({"version": WEIGH_VERSION, **asdict(result), "warnings": material.warnings})
