@@ -6,7 +6,7 @@ export OPENBLAS_NUM_THREADS ?= 1
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-service test-production test-offline test-permit test-recordings
+.PHONY: demo test test-live test-api test-production test-offline test-permit test-recordings
 .PHONY: mutants lint bench kills vcan fastdds arm wheel-check wheelhouse lock
 
 demo: $(READY)
@@ -15,13 +15,13 @@ demo: $(READY)
 # Tests of real processes mostly wait. The others compute, and give way to them.
 test: $(READY)
 	@$(MAKE) --no-print-directory --jobs 4 --keep-going --output-sync \
-		test-live test-service test-production test-offline test-permit
+		test-live test-api test-production test-offline test-permit
 
 test-live: $(READY)
 	$(BIN)/pytest tests/live tests/released
 
-test-service: $(READY)
-	$(BIN)/pytest tests/service
+test-api: $(READY)
+	$(BIN)/pytest tests/api
 
 # In one process, as they share a simulated shift and its calibration.
 test-production: $(READY)
@@ -29,19 +29,19 @@ test-production: $(READY)
 
 test-offline: $(READY)
 	nice -n 19 $(BIN)/pytest -m "not recordings" $(ON_TWO_CORES) \
-		$(addprefix --ignore tests/,live released service production)
+		$(addprefix --ignore tests/,live released api production)
 
 # Coverage cannot see into compiled code, so this runs the same source as plain Python.
 test-permit: $(READY)
-	NUMBA_DISABLE_JIT=1 nice -n 19 $(BIN)/coverage run -m pytest tests/permit \
-		--ignore tests/permit/test_any_order.py
+	NUMBA_DISABLE_JIT=1 nice -n 19 $(BIN)/coverage run -m pytest tests/monitor/permit \
+		--ignore tests/monitor/permit/test_any_order.py
 	$(BIN)/coverage report
 
 test-recordings: $(READY)
 	$(BIN)/pytest -m recordings $(ON_TWO_CORES)
 
 mutants: $(READY)
-	$(BIN)/python -m tests.permit.mutants
+	$(BIN)/python -m tests.monitor.permit.mutants
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -53,7 +53,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks
 
 kills: $(READY)
-	KILLS=50 $(BIN)/pytest tests/service/test_kills.py
+	KILLS=50 $(BIN)/pytest tests/api/test_kills.py
 
 vcan: $(READY)
 	bash tests/vcan/boot
@@ -76,7 +76,7 @@ wheelhouse: $(READY)
 
 # Not in CI: under emulation the kernel compiles for minutes.
 arm: wheelhouse
-	bash tests/arm/check
+	bash tests/aarch64/check
 
 # Pins the newest versions that pyproject.toml allows.
 lock:

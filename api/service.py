@@ -7,21 +7,21 @@ import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torquewatch.api.black_box import BlackBox
-from torquewatch.api.calibrations import Calibrations
-from torquewatch.api.close_calls import CloseCalls
-from torquewatch.api.downlink import Downlink, NoAnswerError
-from torquewatch.api.event_writer import EventWriter
+from torquewatch.api.recording.black_box import BlackBox
+from torquewatch.api.recording.calibrations import Calibrations
+from torquewatch.api.link.close_calls import CloseCalls
+from torquewatch.api.link.downlink import Downlink, NoAnswerError
+from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.http.server import HttpServer
 from torquewatch.api.http.shift import shift_view
 from torquewatch.api.http.status import status_view
-from torquewatch.api.journal import Journal
-from torquewatch.api.live import Live
+from torquewatch.api.link.journal import Journal
+from torquewatch.api.link.live import Live
 from torquewatch.api.parts import Parts
-from torquewatch.api.recorder import Recorder
-from torquewatch.api.report_socket import serve_reports
+from torquewatch.api.recording.recorder import Recorder
+from torquewatch.api.link.report_socket import serve_reports
 from torquewatch.api.store.database import Database, StoreError
-from torquewatch.api.worker import Worker
+from torquewatch.api.preview.worker import Worker
 from torquewatch.link import EVENTS_FILE, RunInfo, ServiceReport, Update
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class Service:
 
     async def _serve_plc(self) -> None:
         if settings := self._parts.info.settings.plc:
-            from torquewatch.api.plc import serve_plc
+            from torquewatch.api.plc.server import serve_plc
 
             await serve_plc(settings, self._parts, self._journal)
 

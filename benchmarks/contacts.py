@@ -8,7 +8,7 @@ from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.controllers import joint_velocity
 from torquewatch.hardware.sim.model import ArmModel
 from torquewatch.hardware.sim.path import LoopingPath
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.records import Array, Recording
 
 CENTRE = np.array([0.0, -1.3, 1.5, -1.6, -1.4, 0.0])

@@ -11,7 +11,7 @@ from torquewatch.config.calibration import Calibration
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim import arm as demo
 from torquewatch.hardware.sim.model import ArmModel
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.records import Array, Recording
 
 HOURS = 10

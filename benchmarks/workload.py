@@ -10,7 +10,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.hardware.sim.path import LOOP_S
 from torquewatch.loading import load_robot
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.records import Recording
 
 URDF = BUILT_IN["demo"]

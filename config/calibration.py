@@ -49,7 +49,7 @@ class Coverage(Part, frozen=True, kw_only=True):
     gravity_sigma: Sizes
 
 
-class Channel(Part, frozen=True, kw_only=True):
+class BandTuning(Part, frozen=True, kw_only=True):
     """One filtered view of the residual, and its threshold as a sum of features."""
 
     slopes: dict[str, Sizes]
@@ -62,7 +62,7 @@ class Channel(Part, frozen=True, kw_only=True):
 
 
 class Thresholds(Part, frozen=True, kw_only=True):
-    channels: dict[str, Channel]
+    bands: dict[str, BandTuning] = msgspec.field(name="channels")
     coverage: Coverage
     frozen_s: Floors
     # Of the observer's residual, on data that the fit did not see.

@@ -29,7 +29,7 @@ class LoadStation(Station, frozen=True, kw_only=True):
     before_kg: Mass
     after_kg: Mass
     # The load need not change here, as it often did not.
-    either: bool
+    optional: bool = msgspec.field(name="either")
 
 
 class PressStation(Station, frozen=True, kw_only=True):

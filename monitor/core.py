@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
-from torquewatch.monitor.adjustable import changed_thresholds
+from torquewatch.monitor.setup.adjustable import changed_thresholds
 from torquewatch.monitor.arm.model import Model, TorqueTerms
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.checkpoint import Layout, load_memory
-from torquewatch.monitor.engine import NO_ROWS, Signals
-from torquewatch.monitor.in_force import InForce
-from torquewatch.monitor.jit import prepared
+from torquewatch.monitor.stored import Layout, load_memory
+from torquewatch.monitor.commands.engine import NO_ROWS, Signals
+from torquewatch.monitor.commands.in_force import InForce
+from torquewatch.monitor.build.jit import prepared
 from torquewatch.monitor.kernel.step import run
-from torquewatch.monitor.ledger import Ledger
-from torquewatch.monitor.notices import obey
+from torquewatch.monitor.events.ledger import Ledger
+from torquewatch.monitor.commands.notices import obey
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.freshness import LONGEST_LIVE_TIMEOUT_S, MIN_TIMEOUT_S, timeout_s
 from torquewatch.monitor.permit.latch import STATES

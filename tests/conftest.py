@@ -9,7 +9,7 @@ from tests.support import write_log
 from torquewatch import Monitor, Settings, calibrate, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.records import Recording
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

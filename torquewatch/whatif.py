@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from torquewatch.api.questions import (
-    Lesson,
+from torquewatch.api.preview.questions import (
+    Proposal,
     NoAnswer,
     Question,
     Replayed,
@@ -36,7 +36,7 @@ STOPS = (EventKind.COLLISION, EventKind.TORQUE_LIMIT)
 WITH_TOUCHES = (*STOPS, EventKind.CONTACT)
 
 
-def answer(question: Question) -> Replayed | Lesson | NoAnswer:
+def answer(question: Question) -> Replayed | Proposal | NoAnswer:
     path = Path(question.recording)
     try:
         with McapLog(path) as log:
@@ -91,14 +91,14 @@ def _untaught(calibration: Calibration) -> Calibration:
     return msgspec.structs.replace(calibration, work=work)
 
 
-def _teach(question: Teach, robot: Robot) -> Lesson:
+def _teach(question: Teach, robot: Robot) -> Proposal:
     # It brings SciPy along, which a preview can do without.
     from torquewatch.offline.teaching import teach
 
     calibration = unpack_calibration(question.calibration)
     taught = teach(question.recording, robot, calibration, only_at_s=question.at_s)
     places = [(allowance_of(one), one.force_n) for one in taught.taught]
-    return Lesson(packed(taught.calibration), places, taught.warnings)
+    return Proposal(packed(taught.calibration), places, taught.warnings)
 
 
 if __name__ == "__main__":

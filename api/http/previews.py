@@ -8,14 +8,14 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Query
 
-from torquewatch.api import preview
+from torquewatch.api.preview import judging as preview
 from torquewatch.api.http.common import Service, writing
 from torquewatch.api.http.history import EventId, recording_of
 from torquewatch.api.http.schemas import Allowance, EventView, Thresholds, View
 from torquewatch.api.http.thresholds import within_ceilings
 from torquewatch.api.parts import Parts
-from torquewatch.api.questions import (
-    Lesson,
+from torquewatch.api.preview.questions import (
+    Proposal,
     NoAnswer,
     Question,
     Replayed,
@@ -133,12 +133,12 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
     except InputError as error:
         raise HTTPException(409, "The calibration has only just changed. Try again.") from error
     async with _turn(parts):
-        lesson = await parts.worker.ask(Teach(str(path), untaught, stored.event.start_s), Lesson)
-        if isinstance(lesson, NoAnswer):
-            raise HTTPException(409, lesson.reason)
-        if not lesson.places:
+        proposal = await parts.worker.ask(Teach(str(path), untaught, stored.event.start_s), Proposal)
+        if isinstance(proposal, NoAnswer):
+            raise HTTPException(409, proposal.reason)
+        if not proposal.places:
             raise HTTPException(409, "The calibration in force does not stop the arm for this.")
-        stopping, text = _stopping_kinds(parts), lesson.calibration
+        stopping, text = _stopping_kinds(parts), proposal.calibration
         real = await parts.database.run(events.recorded, stopping, recordings, "real")
         replays = await _replays(parts, real, lambda path: UnderCalibration(path, text))
     taught = await asyncio.to_thread(unpack_calibration, text)
@@ -148,9 +148,9 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
         replaces=in_force,
         places=[
             TaughtPlace(**msgspec.structs.asdict(place), force_n=force_n)
-            for place, force_n in lesson.places
+            for place, force_n in proposal.places
         ],
-        warnings=lesson.warnings,
+        warnings=proposal.warnings,
         forecasts=_forecasts(real, replays, stopping),
         left_out=await _left_out(parts, real, "real"),
     )

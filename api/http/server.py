@@ -14,7 +14,7 @@ import uvicorn
 from torquewatch.api.http.app import make_app
 from torquewatch.api.http.connections import BoundedProtocol
 from torquewatch.api.http.guard import Guard
-from torquewatch.api.journal import Journal
+from torquewatch.api.link.journal import Journal
 from torquewatch.api.parts import Parts
 from torquewatch.config.serving import TOKEN_VARIABLE
 from torquewatch.errors import InputError

@@ -13,7 +13,7 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.mounting import check_upright, urdf_from_base
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.arm.urdf_text import checked_urdf, joint_end
-from torquewatch.monitor.memory import MAX_JOINTS
+from torquewatch.monitor.build.memory import MAX_JOINTS
 
 FINGER_NAME = re.compile("finger|grip|jaw|knuckle|thumb", re.IGNORECASE)
 TIP_NAME = re.compile(r"tcp|tool|eef|(^|_)ee($|_)|end_effector", re.IGNORECASE)

@@ -1,6 +1,6 @@
 """The part of a step that expects the work."""
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.detect.actuators import check_dead_drive
 from torquewatch.monitor.kernel.estimate.expected import (
     SLOTS,

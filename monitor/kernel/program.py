@@ -1,7 +1,7 @@
 """What the robot's program has signalled, and when the profile in force ends."""
 
-from torquewatch.monitor.jit import compiled
-from torquewatch.monitor.memory import Record
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import Record
 
 
 class Program(Record):

@@ -24,7 +24,7 @@ from torquewatch.monitor.kernel.intake.power import Power
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source
 from torquewatch.monitor.kernel.program import Program
 from torquewatch.monitor.kernel.work import Stations, Work
-from torquewatch.monitor.memory import Record, fields_of
+from torquewatch.monitor.build.memory import Record, fields_of
 from torquewatch.monitor.permit.events import Events
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.monitor.permit.halt import Halt

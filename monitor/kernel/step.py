@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from torquewatch.monitor.jit import compiled, entry_point, source_digest, viewer
+from torquewatch.monitor.build.jit import compiled, entry_point, source_digest, viewer
 from torquewatch.monitor.kernel.detect.actuators import check_dead_drive, check_weak_drive
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES, baseline_rate, detect_contact
 from torquewatch.monitor.kernel.detect.evidence import weigh_evidence
@@ -37,7 +37,7 @@ from torquewatch.monitor.kernel.maths import dot, larger, row
 from torquewatch.monitor.kernel.program import time_profile
 from torquewatch.monitor.kernel.state import SIGNAL_WORDS, TICK_S, KernelState, Setup
 from torquewatch.monitor.kernel.stopping import follow_stop
-from torquewatch.monitor.memory import NO_JOINT
+from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import ENTRY_ROOM, Change
 from torquewatch.monitor.permit.freshness import Flow

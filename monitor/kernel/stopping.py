@@ -2,7 +2,7 @@
 
 import math
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.dynamics import tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.kernel.intake.sample import travel_from

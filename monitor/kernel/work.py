@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -30,7 +30,7 @@ from torquewatch.monitor.kernel.estimate.handover import (
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way
 from torquewatch.monitor.kernel.maths import dot, gain
-from torquewatch.monitor.memory import NO_JOINT, PerJoint, Record
+from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.records import Array

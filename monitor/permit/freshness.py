@@ -3,8 +3,8 @@
 import math
 from enum import IntEnum
 
-from torquewatch.monitor.jit import compiled
-from torquewatch.monitor.memory import NO_JOINT, Record
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, report
 

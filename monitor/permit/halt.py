@@ -3,8 +3,8 @@
 import math
 from enum import IntEnum
 
-from torquewatch.monitor.jit import compiled
-from torquewatch.monitor.memory import PerJoint, Record
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.permit.causes import CAUSES, Cause
 from torquewatch.monitor.permit.events import Change, Events, note, report
 from torquewatch.records import Array

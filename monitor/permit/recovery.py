@@ -6,8 +6,8 @@ give way, but its load must not rise by more than its noise.
 
 from enum import IntEnum
 
-from torquewatch.monitor.jit import compiled
-from torquewatch.monitor.memory import PerJoint, Record
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.records import Array
 
 # Of the allowance: how far noise may lift a load that has no allowance left.

@@ -8,7 +8,7 @@ from torquewatch import Settings
 from torquewatch.config.robots import BUILT_IN, read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.monitor.arm.urdf import parse_urdf
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 
 # DDS would otherwise announce itself on every network of the machine.
 LOOPBACK_DDS = """<General><Interfaces><NetworkInterface name="lo"/></Interfaces>

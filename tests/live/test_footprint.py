@@ -83,7 +83,7 @@ def test_a_child_may_print_or_die(capfd):
 
 
 SMALL_KERNEL = """
-from torquewatch.monitor.jit import entry_point
+from torquewatch.monitor.build.jit import entry_point
 
 @entry_point
 def double(x):

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from tests.live.rig import Cell, DeviceProcess, until
 from tests.released.interface import offered
-from tests.service.support import HIT_N, SETTINGS, recorded_collision, scaled
+from tests.api.support import HIT_N, SETTINGS, recorded_collision, scaled
 from torquewatch import Settings, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 
 STORED = ("latch.json", "adjustments.json", "events.db", "recordings")
 

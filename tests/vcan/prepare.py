@@ -10,7 +10,7 @@ PERIOD_S = 0.02
 if __name__ == "__main__":
     # The guest imports this file too, and has no time for SciPy or Numba.
     from torquewatch import Settings, load_robot
-    from torquewatch.monitor.commission.calibrate import calibrate_recordings
+    from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 
     rehearsal = SimulatedArm(read_urdf("demo"), period_s=PERIOD_S).rehearse(60)
     calibrate_recordings([rehearsal], load_robot("demo"), Settings()).save(sys.argv[1])

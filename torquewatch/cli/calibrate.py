@@ -14,9 +14,9 @@ from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_whole
 from torquewatch.loading import make_model, make_monitor
 from torquewatch.monitor.arm.urdf_export import identified_urdf
-from torquewatch.monitor.commission.readiness import Readiness, readiness
-from torquewatch.monitor.defaults import calibration_warnings
-from torquewatch.monitor.places import STATIONS_FOUND, in_words
+from torquewatch.monitor.commission.calibrate.readiness import Readiness, readiness
+from torquewatch.monitor.setup.defaults import calibration_warnings
+from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.commissioning import calibrate_checked, separate, try_examining
 from torquewatch.offline.opening import read_whole
 from torquewatch.terminal import show, show_table, tell

@@ -15,7 +15,7 @@ from torquewatch.terminal import printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from torquewatch.monitor.commission.feasibility import Feasibility
+    from torquewatch.monitor.commission.trajectory.feasibility import Feasibility
     from torquewatch.simulation.reactions import Outcome
     from torquewatch.simulation.two_link import Case
 

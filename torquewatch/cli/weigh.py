@@ -8,7 +8,7 @@ from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.compiling import compile_notice
 from torquewatch.errors import InputError
 from torquewatch.loading import make_monitor
-from torquewatch.monitor.commission.weigh import Weighing, weigh
+from torquewatch.monitor.commission.weigh.payload import Weighing, weigh
 from torquewatch.offline.opening import read_whole, recorded_calibration
 from torquewatch.terminal import show, warn
 

@@ -12,10 +12,10 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.loading import CalibrationLike, RobotLike
-from torquewatch.monitor.commission.places import runs
-from torquewatch.monitor.commission.snags import HEADROOMS, Snag, TeachingRefused, allow_for
+from torquewatch.monitor.commission.calibrate.places import runs
+from torquewatch.monitor.commission.calibrate.snags import HEADROOMS, Snag, TeachingRefused, allow_for
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.engine import Signals
+from torquewatch.monitor.commands.engine import Signals
 from torquewatch.monitor.kernel.estimate.expected import MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.permit.causes import BY_NAME, Cause
@@ -64,7 +64,7 @@ class _Stop:
         )
 
 
-class _Lesson:
+class _TaughtLog:
     """One log, which is read again for each replay, so that its length does not matter."""
 
     def __init__(
@@ -154,32 +154,32 @@ def teach(
     only_at_s: float | None = None,
 ) -> Teaching:
     """Allow for each collision in the logs, or only for the one at a time of theirs."""
-    lessons = [_Lesson(log, k, robot, settings) for k, log in enumerate(listed(logs), 1)]
+    taught_logs = [_TaughtLog(log, k, robot, settings) for k, log in enumerate(listed(logs), 1)]
     if calibration is not None and not isinstance(calibration, Calibration):
         calibration = load_calibration(calibration)
     warnings = []
-    for lesson in lessons:
-        lesson.stops = [
+    for taught_log in taught_logs:
+        taught_log.stops = [
             stop
-            for stop in lesson.stops_under(calibration)
+            for stop in taught_log.stops_under(calibration)
             if only_at_s is None or stop.start_s - APART_S <= only_at_s <= stop.end_s + APART_S
         ]
-        if (calibration := lesson.monitor.calibration) is None:
+        if (calibration := taught_log.monitor.calibration) is None:
             raise InputError("--calibration", "it is missing", "Name the one that is to be taught")
-        warnings += lesson.replayed.warnings
+        warnings += taught_log.replayed.warnings
     assert isinstance(calibration, Calibration)
     known, taught = _taught_of(calibration), calibration
-    while any(lesson.stops for lesson in lessons):
-        snags = [snag for lesson in lessons for snag in lesson.snags(_with(calibration, []))]
-        places = allow_for(snags, known, lessons[0].monitor.model, max_force_n)
+    while any(taught_log.stops for taught_log in taught_logs):
+        snags = [snag for taught_log in taught_logs for snag in taught_log.snags(_with(calibration, []))]
+        places = allow_for(snags, known, taught_logs[0].monitor.model, max_force_n)
         taught = _with(calibration, places)
         _check_room(taught)
-        have_gone = [_have_gone(lesson, taught, only_at_s is None) for lesson in lessons]
+        have_gone = [_have_gone(taught_log, taught, only_at_s is None) for taught_log in taught_logs]
         if all(have_gone):
             warnings += [_cut_short(snag) for snag in snags if snag.is_cut_short]
             break
     if only_at_s is None:
-        warnings += [text for lesson in lessons for text in _other_stops(lesson)]
+        warnings += [text for taught_log in taught_logs for text in _other_stops(taught_log)]
     return Teaching(taught, [one for one in _taught_of(taught) if one not in known], warnings)
 
 
@@ -216,25 +216,25 @@ def _check_room(calibration: Calibration) -> None:
         raise TeachingRefused("teach", cause, "With so many false stops, calibrate again")
 
 
-def _have_gone(lesson: _Lesson, taught: Calibration, takes_new: bool) -> bool:
+def _have_gone(taught_log: _TaughtLog, taught: Calibration, takes_new: bool) -> bool:
     """Note each stop that is left, for another try."""
-    before = list(lesson.stops)
-    for left in lesson.stops_under(taught):
+    before = list(taught_log.stops)
+    for left in taught_log.stops_under(taught):
         index = next((k for k, stop in enumerate(before) if stop.meets(left)), None)
         if index is not None:
-            lesson.stops[index] = replace(
-                _joined(lesson.stops[index], left), tries=before[index].tries + 1
+            taught_log.stops[index] = replace(
+                _joined(taught_log.stops[index], left), tries=before[index].tries + 1
             )
         elif takes_new:
-            lesson.stops.append(left)
-    for stop in lesson.stops:
+            taught_log.stops.append(left)
+    for stop in taught_log.stops:
         if stop.tries >= len(HEADROOMS):
             raise TeachingRefused(
-                f"{lesson.name} at {stop.start_s:.2f} s",
+                f"{taught_log.name} at {stop.start_s:.2f} s",
                 "no force within the ceiling explains this stop, so it is a jolt or too strong",
                 "Calibrate again with this log among the others",
             )
-    return lesson.stops == before
+    return taught_log.stops == before
 
 
 def _cut_short(snag: Snag) -> str:
@@ -244,11 +244,11 @@ def _cut_short(snag: Snag) -> str:
     )
 
 
-def _other_stops(lesson: _Lesson) -> Iterator[str]:
+def _other_stops(taught_log: _TaughtLog) -> Iterator[str]:
     first: dict[str, Event] = {}
-    for event in lesson.replayed.events:
+    for event in taught_log.replayed.events:
         if event.kind is not EventKind.CONTACT:
             first.setdefault(event.cause, event)
     for cause, event in first.items():
         advice = BY_NAME[cause].advice
-        yield f"{lesson.name}: {cause} at {event.start_s:.2f} s cannot be taught away. {advice}"
+        yield f"{taught_log.name}: {cause} at {event.start_s:.2f} s cannot be taught away. {advice}"

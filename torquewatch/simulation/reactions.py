@@ -12,7 +12,7 @@ from torquewatch.hardware.sim import controllers
 from torquewatch.hardware.sim.arm import CENTRE_POSE, SimulatedArm
 from torquewatch.hardware.sim.plant import Controller, Obstacle, Reading
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import Array, State
 

@@ -12,7 +12,7 @@ from torquewatch.hardware.sim.controllers import ComputedTorque, JointPath
 from torquewatch.hardware.sim.model import ArmModel
 from torquewatch.hardware.sim.plant import Drives, Plant
 from torquewatch.monitor.arm.urdf import parse_urdf
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import Array, Recording
 

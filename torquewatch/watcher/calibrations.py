@@ -17,7 +17,7 @@ from torquewatch.config.calibration_packing import packed, unpack_calibration
 from torquewatch.errors import InputError
 from torquewatch.link import OTHER_CALIBRATION, Allowance, CalibrationFacts, Request, keep_newest
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.places import Known, allowance, kind_of, title
+from torquewatch.monitor.setup.places import Known, allowance, kind_of, title
 from torquewatch.records import Notice, NoticeKind, State
 from torquewatch.watcher.loop import Watcher
 

@@ -16,7 +16,7 @@ from torquewatch.hardware.sources import open_source
 from torquewatch.link import SERVICE_LOCK, Request
 from torquewatch.loading import usual_angles
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.defaults import calibration_warnings
+from torquewatch.monitor.setup.defaults import calibration_warnings
 from torquewatch.records import Notice, NoticeKind, State
 from torquewatch.watcher.calibrations import Calibrations
 from torquewatch.watcher.commands import CommandHandler

@@ -32,7 +32,7 @@ function taughtIn(actions) {
 // right after a reload, after a lost answer, and in another tab.
 export class Teaching {
   constructor(parent, id, robot) {
-    Object.assign(this, { parent, id, robot, lesson: null, taught: new Map(), isTeachable: false, isBusy: false });
+    Object.assign(this, { parent, id, robot, proposal: null, taught: new Map(), isTeachable: false, isBusy: false });
     this.result = element("div", { className: "stack" });
     this.standing = element("p", { role: "status" });
     this.answer = element("div", { role: "status" });
@@ -73,7 +73,7 @@ export class Teaching {
     const canUndo = isApplied && this.taught.get(inForce) === previous;
     this.parent.hidden = !this.isTeachable && !isApplied;
     this.starter.disabled = this.isBusy || isApplied;
-    this.applier.disabled = this.isBusy || this.lesson?.replaces !== inForce;
+    this.applier.disabled = this.isBusy || this.proposal?.replaces !== inForce;
     this.undoer.disabled = this.isBusy || !canUndo;
     fill(this.standing, this.standingText(isApplied, canUndo));
   }
@@ -84,7 +84,7 @@ export class Teaching {
     if (isApplied) return `It is taught away, in the calibration ${inForce}. That has been changed and put back since, so this cannot be undone here.`;
     if ([...this.taught.values()].includes(inForce)) return "The teaching has been undone.";
     if (this.taught.size) return "It was taught away, and another calibration has been taken up since.";
-    return this.lesson && "Nothing has changed yet. A live arm must be stopped before you apply it.";
+    return this.proposal && "Nothing has changed yet. A live arm must be stopped before you apply it.";
   }
 
   async busyWith(text, work, inWords) {
@@ -98,17 +98,17 @@ export class Teaching {
   }
 
   workOut() {
-    this.lesson = null;
+    this.proposal = null;
     fill(this.result);
     return this.busyWith("Replaying this stop and those marked real…", async () => {
-      this.lesson = await send("POST", `events/${this.id}/teach`, { timeout: REPLAYS_MS });
-      const { places, warnings } = this.lesson;
-      fill(this.result, places.map(costOf), warnings.map((text) => paragraph("warning", text)), realStops(this.lesson));
+      this.proposal = await send("POST", `events/${this.id}/teach`, { timeout: REPLAYS_MS });
+      const { places, warnings } = this.proposal;
+      fill(this.result, places.map(costOf), warnings.map((text) => paragraph("warning", text)), realStops(this.proposal));
     }, explain);
   }
 
   apply() {
-    const { replaces, calibration: text } = this.lesson;
+    const { replaces, calibration: text } = this.proposal;
     return this.busyWith("", () => request("PUT", `calibration?replaces=${replaces}&event=${this.id}`, { text }), outcomeOf);
   }
 

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, sosfiltfilt
 
 from torquewatch.errors import InputError
-from torquewatch.monitor.commission.stretches import near_contact
+from torquewatch.monitor.commission.fitting.stretches import near_contact
 from torquewatch.records import MAX_READING, Array, Mask, Recording
 
 STEP_S = 0.01

@@ -8,9 +8,9 @@ and C^T dq = dS/dt . H, because S . dH/dt is the joint's torque.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.maths import Vector, add, combine, cross, dot, row, set_row, times
-from torquewatch.monitor.memory import (
+from torquewatch.monitor.build.memory import (
     MAX_JOINTS,
     FlagPerJoint,
     PerJoint,

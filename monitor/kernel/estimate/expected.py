@@ -14,7 +14,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives, Term
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -28,7 +28,7 @@ from torquewatch.monitor.kernel.estimate.handover import Handover, allowed_share
 from torquewatch.monitor.kernel.estimate.observer import Observer, centred_residual, stiction_range
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import Vector, add, clip, dot, gain, row, times
-from torquewatch.monitor.memory import MAX_JOINTS, PerJoint, Record, Triple
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

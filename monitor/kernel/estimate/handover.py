@@ -3,10 +3,10 @@
 `expected` explains the joints with any share of the old load. This keeps the time.
 """
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
-from torquewatch.monitor.memory import PerJoint, Record, Triple
+from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.records import MAX_HANDOVER_S
 
 # Handovers in a row share one limit, until the model alone has been watched for this long.

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, holding_row
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way
 from torquewatch.monitor.kernel.maths import row
-from torquewatch.monitor.memory import MAX_JOINTS, Record
+from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.records import MAX_READING, Array
 
 HISTORY = 16

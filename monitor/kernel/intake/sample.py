@@ -3,10 +3,10 @@
 import math
 from typing import Annotated
 
-from torquewatch.monitor.jit import compiled
+from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.memory import MAX_JOINTS, PerJoint, Record
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

@@ -26,9 +26,9 @@ from torquewatch.hardware.sim.can_arm import CanArm
 from torquewatch.hardware.sim.working_arm import WorkingArm
 from torquewatch.link import DEMO_SOCKET, socket_path
 from torquewatch.loading import load_robot
-from torquewatch.monitor.commission.calibrate import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.places import allowance, title
+from torquewatch.monitor.setup.places import allowance, title
 from torquewatch.terminal import show, tell
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan

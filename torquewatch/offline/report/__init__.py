@@ -10,12 +10,12 @@ import numpy as np
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission import forces
-from torquewatch.monitor.commission.readiness import Readiness, readiness
-from torquewatch.monitor.commission.stretches import Stretch, all_stretches
+from torquewatch.monitor.commission.assess import forces
+from torquewatch.monitor.commission.calibrate.readiness import Readiness, readiness
+from torquewatch.monitor.commission.fitting.stretches import Stretch, all_stretches
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.kernel.estimate.drive import Term
-from torquewatch.monitor.places import STATIONS_FOUND, in_words
+from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.opening import LoadedLogs
 from torquewatch.offline.report import figures
 from torquewatch.offline.report.markup import (

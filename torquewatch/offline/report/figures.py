@@ -12,10 +12,10 @@ from scipy.ndimage import uniform_filter1d
 
 from torquewatch.config.calibration_work import LearnedWork, PressStation
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission.places import inside
-from torquewatch.monitor.commission.stretches import BIN_S, Stretch
+from torquewatch.monitor.commission.calibrate.places import inside
+from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.places import kind_of
+from torquewatch.monitor.setup.places import kind_of
 from torquewatch.records import Array, Recording
 from torquewatch.terminal import printable
 

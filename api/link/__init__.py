@@ -1,0 +1,1 @@
+"""What comes up the link from the watcher, and what goes down it."""

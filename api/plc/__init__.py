@@ -1,0 +1,1 @@
+"""The Modbus link to a PLC."""

@@ -1,0 +1,1 @@
+"""Recordings of a run, and the black box."""

@@ -1,0 +1,1 @@
+"""What the monitor does with each input other than a sample."""

@@ -1,0 +1,1 @@
+"""What a calibration lets a person feel."""

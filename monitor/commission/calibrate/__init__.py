@@ -1,0 +1,1 @@
+"""From recordings of ordinary work to a calibration."""

@@ -1,0 +1,150 @@
+"""From recordings of ordinary motion to a calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import msgspec
+import numpy as np
+
+from torquewatch.config.calibration import Calibration, Thresholds, Tuning
+from torquewatch.config.calibration_report import Report
+from torquewatch.config.settings import Settings
+from torquewatch.monitor.arm.model import Model, nominal_model
+from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.commission.assess import forces
+from torquewatch.monitor.commission.calibrate import quality
+from torquewatch.monitor.commission.fitting.identify import identify
+from torquewatch.monitor.commission.calibrate.motion import describe_motion
+from torquewatch.monitor.commission.calibrate.sensor import fit_sensor
+from torquewatch.monitor.commission.calibrate.stillness import stuck_after
+from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey, deal, survey
+from torquewatch.monitor.commission.calibrate.thresholds import Pair, learn_thresholds
+from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
+from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.setup.peak_limits import raised_limits
+from torquewatch.records import Array, Recording
+
+FROZEN_MARGIN = 2.0
+# The starts and stops at the stations are left out of the fit with the work, and no two parts are
+# the same, so the errors of production go beyond those that were learned.
+WORK_MARGIN = 1.2
+# Some controllers report a velocity that is noisier than their own positions imply.
+CLEARLY_QUIETER = 0.8
+
+
+@dataclass(frozen=True)
+class _Fit:
+    surveys: list[Survey]
+    period_s: float
+    model: Model
+    left_out: list[Pair]
+    thresholds: Thresholds
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return [stretch for fold, _ in self.left_out for stretch in fold]
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(dynamics=self.model.stored(), thresholds=self.thresholds)
+
+
+def calibrate_recordings(
+    recordings: Sequence[Recording],
+    robot: Robot,
+    settings: Settings,
+    separated: Separated | None = None,
+) -> Calibration:
+    """`separated` saves the search for the work, if the caller has made it."""
+    nominal = nominal_model(robot, settings)
+    given, separated = recordings, separated or separate_work(recordings, nominal, settings)
+    recordings, work = separated.recordings, separated.work
+    has_velocity = all(recording.dq is not None for recording in recordings)
+    measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
+    estimated = _fit([replace(one, dq=None) for one in recordings], nominal, estimate_velocity=True)
+    if measured and _error_ratio(estimated, measured) < CLEARLY_QUIETER:
+        measured = None
+    if separated.has_work:
+        measured, estimated = measured and _for_work(measured), _for_work(estimated)
+    most_torque = _most_torque(given, measured or estimated)
+    x, y, z = nominal.gravity_m_s2.tolist()
+    return Calibration(
+        robot=robot.name,
+        model_hash=robot.model_hash,
+        joints=list(robot.joints),
+        sliding_joints=list(compress(robot.joints, robot.slides)),
+        gravity_m_s2=(x, y, z),
+        tool=nominal.tool,
+        payload=nominal.payload,
+        torque_lag_s=nominal.torque_lag_s,
+        torque_lacks_gravity=nominal.torque_lacks_gravity,
+        sample_period_s=estimated.period_s,
+        with_measured_velocity=measured.tuning if measured else None,
+        with_estimated_velocity=estimated.tuning,
+        sensor=fit_sensor((measured or estimated).stretches, nominal, settings.sensor),
+        peak_nm=raised_limits(robot, most_torque),
+        work=work if work.loads or work.presses else msgspec.UNSET,
+        report=_report(measured or estimated, nominal, settings, separated, most_torque),
+    )
+
+
+def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
+    surveys = survey(recordings, nominal, estimate_velocity)
+    folds = deal(surveys, estimate_velocity)
+    motion = describe_motion([stretch for fold in folds for stretch in fold], nominal)
+    prior = replace(nominal, velocity_noise=motion.velocity_noise)
+    model, others = identify(folds, prior, motion.moved)
+    left_out = list(zip(folds, others, strict=True))
+    unchanged_s = np.max([one.longest_unchanged_s for one in surveys], axis=0)
+    frozen_s = np.maximum(FROZEN_S, FROZEN_MARGIN * unchanged_s)
+    period_s = float(np.mean(np.concatenate([one.dt[one.usable] for one in surveys])))
+    thresholds = learn_thresholds(model, left_out, motion, frozen_s, period_s)
+    thresholds = msgspec.structs.replace(thresholds, stuck_s=stuck_after(surveys).tolist())
+    return _Fit(surveys, period_s, model, left_out, thresholds)
+
+
+def _for_work(fit: _Fit) -> _Fit:
+    bands = {
+        name: msgspec.structs.replace(tuning, lone_factor=WORK_MARGIN * (tuning.lone_factor or 1))
+        for name, tuning in fit.thresholds.bands.items()
+    }
+    return replace(fit, thresholds=msgspec.structs.replace(fit.thresholds, bands=bands))
+
+
+def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:
+    """The limits must allow for the loads that were taken off the torques."""
+    torques = [log.tau[one.usable] for log, one in zip(given, fit.surveys, strict=True)]
+    return np.asarray(np.abs(np.concatenate(torques)).max(axis=0))
+
+
+def _error_ratio(one: _Fit, other: _Fit) -> float:
+    first, second = (
+        quality.allowed_error(fit.stretches, fit.model, fit.thresholds) for fit in (one, other)
+    )
+    return float(np.exp(np.mean(np.log(first / second))))
+
+
+def _report(
+    fit: _Fit, nominal: Model, settings: Settings, separated: Separated, most_torque: Array
+) -> Report:
+    touches = separated.touches
+    robot, after = nominal.robot, quality.accuracy(fit.left_out)
+    raised = raised_limits(robot, most_torque)
+    usable_s = sum(one.usable_s for one in fit.surveys)
+    return Report(
+        recordings=[one.recording.name for one in fit.surveys],
+        usable_s=usable_s,
+        folds=len(fit.left_out),
+        before=quality.accuracy([(fold, nominal) for fold, _ in fit.left_out]),
+        after=after,
+        sensitivity=forces.sensitivity(fit.stretches, fit.model, fit.thresholds),
+        touches=touches,
+        warnings=[
+            *separated.warnings,
+            *quality.warnings_on_touches(touches, usable_s),
+            *quality.warnings_on_data(fit.surveys, nominal.robot),
+            *quality.warnings_on_limits(most_torque, raised, settings.limits.peak_nm, robot),
+            *quality.warnings_on_fit(fit.thresholds, after, nominal.robot),
+        ],
+    )

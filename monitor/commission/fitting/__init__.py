@@ -1,0 +1,1 @@
+"""Fitting an arm's dynamics, which calibrating, weighing and the doctor share."""

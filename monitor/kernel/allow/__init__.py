@@ -1,0 +1,1 @@
+"""All that holds, mutes, widens or forgives."""

@@ -1,0 +1,1 @@
+"""From a calibration and settings to the kernel's setup."""

@@ -1,0 +1,297 @@
+"""A PLC, a change of calibration and a shadow run, with real processes."""
+
+import json
+import os
+import signal
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from pymodbus.client import ModbusTcpClient
+
+from tests.live.rig import free_port, until
+from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, state_of
+from torquewatch import Monitor, load_calibration, replay
+from torquewatch.config.adjustments import load_adjustments
+from torquewatch.config.calibration_packing import packed
+from torquewatch.errors import InputError
+from torquewatch.hardware.logs.mcap_reader import McapLog
+from torquewatch.link import MAX_CALIBRATION_BYTES, calibration_notice
+from torquewatch.monitor.permit.causes import Cause
+from torquewatch.records import Notice
+from torquewatch.watcher.calibrations import Calibrations
+
+STATE, PERMIT, CAUSE, NEARNESS, HEARTBEAT, SHADOW, PROFILE, RESULT = range(8)
+SET_PROFILE, SET_PAYLOAD, RESET = range(100, 103)
+DONE, REFUSED = 2, 3
+
+
+@pytest.fixture(scope="module")
+def port():
+    return free_port()
+
+
+@pytest.fixture(scope="module")
+def more_settings(port):
+    return f"[plc]\nport = {port}\nallow_writes = true\n[profiles.press]\nnumber = 3\n"
+
+
+def connect_plc(port):
+    client = ModbusTcpClient("127.0.0.1", port=port, timeout=10)
+    until(client.connect, "the PLC's port")
+    return client
+
+
+@pytest.fixture
+def plc(http, port):
+    with connect_plc(port) as client:
+        yield client
+
+
+def read(plc):
+    return plc.read_input_registers(0, count=8).registers
+
+
+def result_of_edge(plc):
+    for level in (0, 1):
+        plc.write_register(RESET, level)
+    return until(lambda: (result := read(plc)[RESULT]) > 1 and result)
+
+
+def audit(http):
+    return http.get("/v1/audit?limit=1000").json()["actions"]
+
+
+def widened(calibration, factor, padding_bytes=0):
+    """Return one with other thresholds. Its robot's name takes the padding."""
+
+    def wider(tuning):
+        bands = {
+            name: replace(one, collision_floor=[factor * nm for nm in one.collision_floor])
+            for name, one in tuning.thresholds.bands.items()
+        }
+        return replace(tuning, thresholds=replace(tuning.thresholds, bands=bands))
+
+    return replace(
+        calibration,
+        robot=calibration.robot + np.random.default_rng(0).bytes(padding_bytes).hex(),
+        peak_nm={"elbow": 70.0},
+        with_measured_velocity=wider(calibration.with_measured_velocity),
+    )
+
+
+def checksum_in_force(http):
+    return http.get("/v1/robot").json()["calibration_checksum"]
+
+
+def assert_its_box_replays(http, event, folder):
+    (folder / "box.mcap").write_bytes(http.get(f"/v1/events/{event['id']}/recording").content)
+    (again,) = [
+        e for e in replay(folder / "box.mcap", "demo").events if e.number == event["number"]
+    ]
+    for key in ("start_s", "joint", "predicted_nm", "threshold_nm", "message"):
+        assert getattr(again, key) == event[key]
+
+
+def test_a_plc_reads_the_state_and_a_heartbeat_that_stops_with_the_watcher(plc, http, shared_cell):
+    first = until(lambda: (now := read(plc))[NEARNESS] < 1000 and now)
+    assert (first[:NEARNESS], first[SHADOW]) == ([2, 1, 0xFFFF], 0)
+    until(lambda: read(plc)[HEARTBEAT] != first[HEARTBEAT])
+    http.post("/v1/stop")
+    assert plc.read_holding_registers(0, count=3).registers == [3, 0, Cause.MANUAL_STOP]
+    shared_cell.process.send_signal(signal.SIGSTOP)
+    try:
+        silent = until(lambda: (now := read(plc))[STATE] == 0 and now)
+        time.sleep(0.25)
+        assert (read(plc)[HEARTBEAT], silent[PERMIT]) == (silent[HEARTBEAT], 0)
+        assert plc.write_register(SET_PROFILE, 3).exception_code == 6
+    finally:
+        shared_cell.process.send_signal(signal.SIGCONT)
+
+
+def test_only_an_edge_on_one_connection_resets_and_only_the_stop_it_saw(plc, http, port):
+    http.post("/v1/stop")
+    rows = len(audit(http))
+    plc.write_register(RESET, 0)
+    with connect_plc(port) as other:
+        other.write_register(RESET, 1)
+    plc.close()
+    plc.connect()
+    for _ in range(2):
+        plc.write_register(RESET, 1)
+    read(plc)
+    http.post("/v1/stop")
+    assert result_of_edge(plc) == REFUSED
+    assert (state_of(http), len(audit(http))) == ("stopped", rows + 2)
+    assert "stopped again" in audit(http)[0]["refusal"]
+
+    until(lambda: result_of_edge(plc) == DONE)
+    row = audit(http)[0]
+    assert (row["who"], row["kind"]) == ("the PLC from 127.0.0.1", "reset")
+    assert http.get(f"/v1/events/{row['event']}").json()["cause"] == "manual_stop"
+    http.post("/v1/stop")
+    plc.write_register(RESET, 1)
+    assert (read(plc)[RESULT], state_of(http)) == (DONE, "stopped")
+
+
+def test_what_is_not_in_the_register_map_is_refused(plc):
+    answers = [
+        plc.write_register(PERMIT, 1),
+        plc.read_holding_registers(6, count=3),
+        plc.write_register(103, 1),
+        plc.write_register(RESET, 2),
+        plc.write_coil(RESET, True),
+    ]
+    assert [answer.exception_code for answer in answers[:4]] == [2, 2, 2, 3]
+    assert answers[4].isError()
+
+
+def test_idle_connections_make_way_for_one_in_use(plc, port):
+    idle = []
+    for _ in range(20):
+        idle.append(connect_plc(port))
+        assert len(read(plc)) == 8
+    idle[0].socket.settimeout(10)
+    assert idle[0].socket.recv(1) == b""
+    for one in idle:
+        one.close()
+
+
+def test_signals_are_recorded_on_change_and_have_no_audit_row(plc, http, shared_cell, tmp_path):
+    rows = len(audit(http))
+    for values in ([3, 5], [3, 5], [0, 5], [0, 0]):
+        assert not plc.write_registers(SET_PROFILE, values).isError()
+        samples = shared_cell.status.samples
+        until(lambda: shared_cell.status.samples > samples + 20)  # noqa: B023
+    http.post("/v1/stop")
+    (event,) = http.get("/v1/events?limit=1").json()["events"]
+    box = until(lambda: (got := http.get(f"/v1/events/{event['id']}/recording")).is_success and got)
+    (tmp_path / "box.mcap").write_bytes(box.content)
+    with McapLog(tmp_path / "box.mcap") as log:
+        notices = [item for item in log._inputs() if isinstance(item, Notice)]
+    told = [(one.kind, one.value) for one in notices if one.kind.endswith("_signal")]
+    assert told == [
+        ("payload_signal", 0.05),
+        ("profile_signal", 3),
+        ("profile_signal", 0),
+        ("payload_signal", 0),
+    ]
+    assert len(audit(http)) == rows + 1
+
+
+def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell, calibration):
+    folder, other = shared_cell.folder, widened(calibration, 1.2, 120_000)
+    assert 0.85 < len(packed(other)) / MAX_CALIBRATION_BYTES <= 1
+    other.save(folder / "other.json")
+    body, before = (folder / "other.json").read_bytes(), http.get("/v1/status").json()
+    assert "Stop the arm first" in http.put("/v1/calibration", content=body).json()["detail"]
+    http.post("/v1/stop")
+    assert "no previous" in http.post("/v1/calibration/previous").json()["detail"]
+    assert http.put("/v1/calibration", content=body[:-9]).status_code == 422
+    assert http.put("/v1/calibration?replaces=0", content=body).status_code == 412
+    replace(calibration, model_hash="another").save(folder / "wrong.json")
+    wrong = http.put("/v1/calibration", content=(folder / "wrong.json").read_bytes())
+    assert (wrong.status_code, checksum_in_force(http)) == (409, calibration.checksum)
+
+    done = shared_cell.command("use", folder / "other.json")
+    assert (done.returncode, other.checksum in done.stdout) == (0, True)
+    robot = http.put("/v1/calibration", content=b"\xef\xbb\xbf" + body).json()
+    assert robot["previous_calibration_checksum"] == calibration.checksum
+    assert robot["joints"][3]["ceiling"]["peak_nm"] == 70
+    assert http.get("/v1/thresholds").json()["joints"]["elbow"]["peak_nm"] == 70
+    status = http.get("/v1/status").json()
+    assert (status["state"], status["checksum"] != before["checksum"]) == ("stopped", True)
+    assert len(status["q"]) == 7
+    row = audit(http)[1]
+    assert (row["before"], row["after"]) == tuple(
+        {"calibration": one.checksum} for one in (calibration, other)
+    )
+    make_watching(http)
+    until(lambda: shared_cell.device.speed > 0.2)
+    assert_its_box_replays(http, recorded_collision(http, shared_cell.device), folder)
+
+    http.post("/v1/stop")
+    assert http.post("/v1/calibration/previous").is_success
+    assert http.get("/v1/status").json()["checksum"] == before["checksum"]
+    assert http.get("/v1/shift").json()["readiness"] is None
+
+
+def test_one_that_no_packet_could_carry_is_refused_with_a_remedy(calibration):
+    with pytest.raises(InputError, match="--calibration"):
+        calibration_notice(widened(calibration, 1, 200_000))
+
+
+def test_a_shadow_run_rearms_changes_calibration_and_leaves_no_latch(make_cell, calibration, robot):
+    port, other = free_port(), widened(calibration, 1.2)
+    cell = make_cell(settings=f"{SETTINGS}[plc]\nport = {port}\n")
+    device, folder = cell.device, cell.folder
+    other.save(folder / "other.json")
+    device.set(obeys=False)
+    with cell.start("--shadow", "--record", folder / "run.mcap").connect() as http:
+        until(lambda: state_of(http) == "watching")
+        with connect_plc(port) as plc:
+            assert (read(plc)[SHADOW], plc.write_register(SET_PROFILE, 1).exception_code) == (1, 1)
+        assert http.put("/v1/calibration", content=(folder / "other.json").read_bytes()).is_success
+        until(lambda: state_of(http) == "watching")
+        event = recorded_collision(http, device)
+        until(lambda: state_of(http) == "watching")
+        before = http.get("/v1/shift").json()
+        assert event["id"] in [one["event"] for one in before["stops"]]
+        assert ("shadow mode", event["id"]) in [(row["who"], row["event"]) for row in audit(http)]
+        said = cell.command("status").stdout
+        assert ("SHADOW MODE" in said, "Not ready to go live. In 0.00 h" in said) == (True, True)
+        maps = Path(f"/proc/{cell.service_pid}/maps").read_text()
+        assert ("numba" in maps, "pinocchio" in maps) == (False, False)
+
+    stored, (pid, address) = cell.events, (cell.service_pid, cell.address)
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: cell.service_pid != pid and cell.address != address)
+    replayed = [asdict(one) for one in replay(folder / "run.mcap", "demo").events]
+    assert event["number"] in [one["number"] for one in replayed]
+    assert [(e["cause"], e["start_s"], e["threshold_nm"]) for e in replayed] == [
+        (e["cause"], e["start_s"], e["threshold_nm"]) for e in stored[: len(replayed)]
+    ]
+    assert "keeps the one" in replay(folder / "run.mcap", "demo", other).warnings[-1]
+    with cell.connect() as http:
+        after = http.get("/v1/shift").json()
+        assert after["stops"][-len(before["stops"]) :] == before["stops"]
+        assert after["watched_h"] > before["watched_h"] > 0
+        until(lambda: state_of(http) == "watching")
+        assert_its_box_replays(http, recorded_collision(http, device), folder)
+    device.set(force_n=HIT_N)
+    until(lambda: cell.status.state == "stopped")
+    assert json.loads(cell.command("status", "--json").stdout)["shift"]["shadow"]
+    cell.end(signal.SIGKILL)
+    assert ("no_halt" in [one["cause"] for one in cell.events], cell.permits.heard) == (False, [])
+    assert "[shadow] state          watching" in cell.output.read_text()
+
+    device.set(force_n=None, obeys=True)
+    cell.start().permits.wait_for(True)
+    assert cell.status.calibration.checksum == other.checksum
+    cell.command("stop")
+    assert calibration.checksum in cell.command("use", "--previous").stdout
+    cell.end()
+    latch = (cell.state / "latch.json").read_text()
+    assert json.loads(latch)["cause"]
+
+    widened(calibration, 1.1).save(folder / "arm.json")
+    cell.start("--shadow").wait_for_text("is not used, as this run was given another")
+    until(lambda: cell.status.state == "watching")
+    assert cell.status.calibration.checksum == load_calibration(folder / "arm.json").checksum
+    cell.end()
+    assert (cell.state / "latch.json").read_text() == latch
+    assert "the next live run will start stopped" in cell.output.read_text()
+    assert load_adjustments(cell.state, robot.model_hash).calibration is None
+
+
+def test_a_stored_calibration_that_is_gone_refuses_the_start(tmp_path, robot, calibration):
+    stored = replace(
+        load_adjustments(tmp_path, robot.model_hash),
+        calibration="0" * 12,
+        calibration_basis=calibration.checksum,
+    )
+    with pytest.raises(InputError, match="cannot be taken up again"):
+        Calibrations(Monitor(robot, calibration)).restore(stored, tmp_path)
