@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from torquewatch.api.recording.black_box import BlackBox
-from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.link.downlink import Downlink
 from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.link.live import Live
-from torquewatch.api.store.database import Database
 from torquewatch.api.preview.worker import Worker
+from torquewatch.api.recording.black_box import BlackBox
+from torquewatch.api.recording.calibrations import Calibrations
+from torquewatch.api.store.database import Database
 from torquewatch.link import CalibrationFacts, RunInfo
 
 

@@ -7,21 +7,21 @@ import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torquewatch.api.recording.black_box import BlackBox
-from torquewatch.api.recording.calibrations import Calibrations
-from torquewatch.api.link.close_calls import CloseCalls
-from torquewatch.api.link.downlink import Downlink, NoAnswerError
-from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.http.server import HttpServer
 from torquewatch.api.http.shift import shift_view
 from torquewatch.api.http.status import status_view
+from torquewatch.api.link.close_calls import CloseCalls
+from torquewatch.api.link.downlink import Downlink, NoAnswerError
+from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.link.journal import Journal
 from torquewatch.api.link.live import Live
-from torquewatch.api.parts import Parts
-from torquewatch.api.recording.recorder import Recorder
 from torquewatch.api.link.report_socket import serve_reports
-from torquewatch.api.store.database import Database, StoreError
+from torquewatch.api.parts import Parts
 from torquewatch.api.preview.worker import Worker
+from torquewatch.api.recording.black_box import BlackBox
+from torquewatch.api.recording.calibrations import Calibrations
+from torquewatch.api.recording.recorder import Recorder
+from torquewatch.api.store.database import Database, StoreError
 from torquewatch.link import EVENTS_FILE, RunInfo, ServiceReport, Update
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The monitor: one deterministic, causal core for live samples and for recordings."""
 
 from collections.abc import Callable, Mapping
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,20 +9,21 @@ from numpy.typing import ArrayLike
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
-from torquewatch.monitor.setup.adjustable import changed_thresholds
 from torquewatch.monitor.arm.model import Model, TorqueTerms
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.stored import Layout, load_memory
-from torquewatch.monitor.commands.engine import NO_ROWS, Signals
-from torquewatch.monitor.commands.in_force import InForce
+from torquewatch.monitor.build.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.build.jit import prepared
-from torquewatch.monitor.kernel.step import run
+from torquewatch.monitor.commands import Commands
 from torquewatch.monitor.events.ledger import Ledger
-from torquewatch.monitor.commands.notices import obey
+from torquewatch.monitor.kernel.estimate.adaptation import FRICTION_BOUND
+from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.freshness import LONGEST_LIVE_TIMEOUT_S, MIN_TIMEOUT_S, timeout_s
 from torquewatch.monitor.permit.latch import STATES
 from torquewatch.monitor.permit.recovery import Ending
+from torquewatch.monitor.setup.adjustable import changed_thresholds
+from torquewatch.monitor.setup.in_force import InForce
+from torquewatch.monitor.stored import Layout, load_memory
 from torquewatch.records import (
     Array,
     Checkpoint,
@@ -44,6 +45,24 @@ TOO_SLOW = (
 )
 
 
+class FrictionAdaptation(NamedTuple):
+    """By what share each joint's sliding friction is now taken to exceed the calibrated one.
+
+    A warm joint's is negative. None ever passes `bound`, either way.
+    """
+
+    shares: tuple[float, ...]
+    bound: float
+
+
+class ProfileClock(NamedTuple):
+    """The first two are of the profile in force, and `ran_out` is of the last one that ended."""
+
+    left_s: float
+    by_signal: bool
+    ran_out: bool
+
+
 class Monitor:
     """Decides, sample by sample, whether an arm may move. It has no clock of its own.
 
@@ -61,9 +80,10 @@ class Monitor:
         has_velocity: bool = True,
     ) -> None:
         self.settings = settings or Settings()
-        self.in_force = InForce(robot, calibration, self.settings, has_velocity)
-        self._engine, self._now = self.in_force.engine, self.in_force.engine.now
-        self._ledger = Ledger(robot)
+        in_force = InForce.of(robot, calibration, self.settings, has_velocity)
+        self._engine, self._ledger = Engine(in_force.setup()), Ledger(robot)
+        self._commands = Commands(in_force, self._engine, self._ledger)
+        self._state = self._engine.state
 
         self._levels = Levels()
         self._signals: tuple[float | None, int | None] = None, None
@@ -76,9 +96,9 @@ class Monitor:
             memoryview(self._long_row[0]).cast("B"),
         )
         self._q, self._dq, self._tau = self._row[0, 1:].reshape(3, n)
-        self._latch, memory = self._now.latch, (self._engine.setup.memory, self._now.memory)
-        self.external_view = cast("memoryview[float]", self._now.display.external[:n].data)
-        self._trace = self._now.display.values[: Trace.width(n)].data
+        self._latch, memory = self._state.latch, (self._engine.setup.memory, self._state.memory)
+        self.external_view = cast("memoryview[float]", self._state.display.external[:n].data)
+        self._trace = self._state.display.values[: Trace.width(n)].data
         sensed_row = self._long_row if self.settings.sensor.enabled else self._row
         self._take_row = prepared(run, *memory, self._row, NO_ROWS)
         self._take_long_row = prepared(run, *memory, sensed_row, NO_ROWS)
@@ -115,7 +135,7 @@ class Monitor:
             # Without this test NumPy would spread a single value over all joints.
             fits = len(q) == self._n == len(tau)  # type: ignore[arg-type]
             self._t[0], self._q[...], self._tau[...] = t, q, tau  # type: ignore[call-overload]
-            if self.in_force.has_velocity:
+            if self._commands.in_force.has_velocity:
                 fits = fits and len(dq) == self._n  # type: ignore[arg-type]
                 self._dq[...] = dq
             if wrench is not None:
@@ -168,7 +188,7 @@ class Monitor:
         # The last sample's wrench is settled first, so that it is the same whoever has read it.
         self._show()
         self._collect()
-        refusal = obey(notice, self.in_force, self._ledger)
+        refusal = self._commands.obey(notice)
         self._collect()
         return refusal
 
@@ -231,7 +251,7 @@ class Monitor:
     def checkpoint(self) -> Checkpoint:
         self._collect()
         return Checkpoint(
-            memory=self._now.memory.tobytes(),
+            memory=self._state.memory.tobytes(),
             events=self._ledger.latest,
             has_velocity=self.in_force.has_velocity,
             thresholds=self.in_force.own_thresholds,
@@ -242,16 +262,14 @@ class Monitor:
 
     def restore(self, checkpoint: Checkpoint, layout: Layout | None) -> None:
         """Go on from a checkpoint. Without a layout, take only what operators had changed."""
-        in_force = self.in_force
-        if not checkpoint.has_velocity:
-            in_force.do_without_velocity()
-        if checkpoint.payload:
-            in_force.carry(checkpoint.payload)
-        in_force.adjust(checkpoint.thresholds)
-        in_force.start_profile(checkpoint.profile, by_signal=False)
+        self._commands.restore(checkpoint)
         if layout is not None:
-            load_memory(self._now, checkpoint.memory, layout, self._n)
+            load_memory(self._state, checkpoint.memory, layout, self._n)
             self._ledger.restore(checkpoint.events)
+
+    @property
+    def in_force(self) -> InForce:
+        return self._commands.in_force
 
     @property
     def calibration(self) -> Calibration | None:
@@ -272,12 +290,34 @@ class Monitor:
     @property
     def handover_s(self) -> float:
         """How much longer the previous payload is accepted too."""
-        return max(self._now.handover.left_s, 0.0)
+        return max(self._state.handover.left_s, 0.0)
+
+    @property
+    def held_kg(self) -> float:
+        """The load that the stations have handed to the tool."""
+        return self._state.links.held_kg
+
+    @property
+    def place(self) -> int | None:
+        """Which of `in_force.places` the arm is at."""
+        current = self._state.stations.current
+        return current - 1 if 0 < current <= len(self.in_force.places) else None
+
+    @property
+    def friction_adaptation(self) -> FrictionAdaptation:
+        shares = self._state.adaptation.friction_share[: self._n]
+        return FrictionAdaptation(tuple(shares.tolist()), FRICTION_BOUND)
+
+    @property
+    def profile_clock(self) -> ProfileClock:
+        program = self._state.program
+        left_s = max(program.ends_s - self.watched_s, 0.0) if program.timed else 0.0
+        return ProfileClock(left_s, program.by_signal, program.ran_out)
 
     @property
     def recovery(self) -> tuple[float, Ending]:
         """How much longer a recovery lasts [s], and why the last one ended."""
-        return self._now.recovery.left_s, Ending(self._now.recovery.ending)
+        return self._state.recovery.left_s, Ending(self._state.recovery.ending)
 
     @property
     def lasting(self) -> list[Event]:
@@ -297,7 +337,7 @@ class Monitor:
     @property
     def nearness(self) -> float:
         """How near a stop the last sample was, from 0 to 1."""
-        return min(self._now.display.nearness, 1.0)
+        return min(self._state.display.nearness, 1.0)
 
     @property
     def external_torque(self) -> Array:
@@ -317,44 +357,44 @@ class Monitor:
     @property
     def body_torque(self) -> Array | None:
         """What a wrist sensor leaves of `external_torque`: contact on the arm itself."""
-        sensor = self._now.sensor
+        sensor = self._state.sensor
         return sensor.body_torque[: self._n].copy() if sensor.in_use else None
 
     @property
     def drives_off(self) -> bool:
-        return self._now.power.muted
+        return self._state.power.muted
 
     @property
     def sees(self) -> bool:
         """Whether a contact would have shown at the last sample."""
         is_guided = self._engine.setup.work.guiding
-        return self._now.clock.settled and not (self._now.power.muted or is_guided)
+        return self._state.clock.settled and not (self._state.power.muted or is_guided)
 
     @property
     def failed_to_halt(self) -> bool:
         """Whether the arm took too long to halt after the last stop."""
-        halt = self._now.halt
+        halt = self._state.halt
         return halt.since_s - halt.still_s > self.settings.stop.halt_timeout_s
 
     @property
     def watched_s(self) -> float:
         """The time that the samples so far have spanned, without gaps."""
-        return self._now.clock.watched_s
+        return self._state.clock.watched_s
 
     @property
     def timeout_s(self) -> float:
         """How long a silence is a fault. Whoever asks is watching a live arm."""
         fixed_s = self._engine.setup.source.timeout_s
-        return fixed_s or min(timeout_s(self._now.clock, 0.0), LONGEST_LIVE_TIMEOUT_S)
+        return fixed_s or min(timeout_s(self._state.clock, 0.0), LONGEST_LIVE_TIMEOUT_S)
 
     def _collect(self) -> None:
         """Do what the kernel has left to Python."""
         ledger = self._ledger
-        if self._now.program.due:
-            self.in_force.start_profile(None, by_signal=False)
-        if self._now.events.count:
+        if self._state.program.due:
+            self._commands.end_profile()
+        if self._state.events.count:
             is_slow = self.timeout_s > MIN_TIMEOUT_S and not self.settings.detection.timeout_s
-            if is_slow and (self._now.clock.live or Cause.GAP in ledger.details):
+            if is_slow and (self._state.clock.live or Cause.GAP in ledger.details):
                 ledger.details[Cause.GAP] = (
                     f"{ledger.details.get(Cause.GAP, '')} {TOO_SLOW}".lstrip()
                 )

@@ -56,32 +56,34 @@ FLAT_FIELDS = {
     "halt": "enforcing phase=halting unseen=halt_unseen cause=stop_cause since_s=halting_s still_s",
     "recovery": "left_s=recovery_s start_load=recovery_load",
 }
-RENAMED = {"tick_dt": "tick_s"} | {
+RENAMED = {"tick_dt": "tick_s", "handover.either": "handover.optional"} | {
     field.split("=")[-1]: f"{record}.{field.split('=')[0]}"
     for record, fields in FLAT_FIELDS.items()
     for field in fields.split()
 }
 
 
-def load_memory(now: KernelState, stored: bytes, layout: Layout, joints: int) -> None:
+def load_memory(state: KernelState, stored: bytes, layout: Layout, joints: int) -> None:
     """Fields that are not stored stay as they are. The kernel trusts its indices, so check them."""
     words = np.frombuffer(stored[: len(stored) // 8 * 8])
     for name, (start, count) in layout.items():
         target, room = LAYOUT.get(RENAMED.get(name, name), (0, 0))
         taken = words[start : start + min(count, room)]
-        now.memory[target : target + len(taken)] = taken
+        state.memory[target : target + len(taken)] = taken
     sound = (
-        0 <= now.latch.state < len(STATES)
-        and 0 <= now.recovery.ending < len(Ending)
-        and 0 <= now.history.count <= HISTORY
-        and 0 <= now.sample.fastest < joints
-        and all(0 <= place < MAX_PLACES for place in (*now.expected.place, now.stations.visited))
-        and -1 <= now.touch.link < joints
-        and -2 <= now.actuators.weak_joint < joints
-        and -1 <= now.halt.cause < CAUSES
-        and 0 <= now.events.open < 1 << CAUSES
-        and np.abs(now.adaptation.friction_share).max() <= FRICTION_BOUND
-        and 0 <= now.adaptation.known.min() <= now.adaptation.known.max() <= 1
+        0 <= state.latch.state < len(STATES)
+        and 0 <= state.recovery.ending < len(Ending)
+        and 0 <= state.history.count <= HISTORY
+        and 0 <= state.sample.fastest < joints
+        and all(
+            0 <= place < MAX_PLACES for place in (*state.expected.place, state.stations.visited)
+        )
+        and -1 <= state.touch.link < joints
+        and -2 <= state.actuators.weak_joint < joints
+        and -1 <= state.halt.cause < CAUSES
+        and 0 <= state.events.open < 1 << CAUSES
+        and np.abs(state.adaptation.friction_share).max() <= FRICTION_BOUND
+        and 0 <= state.adaptation.known.min() <= state.adaptation.known.max() <= 1
     )
     if not sound:
         raise InputError("checkpoint", "it is damaged", "Use an unchanged copy of the recording")

@@ -303,13 +303,13 @@ class Recording:
         q, dq, tau, wrench = np.split(rows[:, 1:], [joints, 2 * joints, 3 * joints], axis=1)
         return cls(name, rows[:, 0], q, dq, tau, wrench=wrench if wrench.size else None)
 
-    def rows(self) -> Array:
+    def rows(self, *, with_wrench: bool = True) -> Array:
         """Return the samples in `sample_layout`."""
         n = self.q.shape[1]
         rows = np.empty((len(self), 1 + 3 * n))
         rows[:, 0], rows[:, 1 : 1 + n], rows[:, 1 + 2 * n :] = self.t, self.q, self.tau
         rows[:, 1 + n : 1 + 2 * n] = 0.0 if self.dq is None else self.dq
-        return rows if self.wrench is None else np.hstack([rows, self.wrench])
+        return np.hstack([rows, self.wrench]) if with_wrench and self.wrench is not None else rows
 
     def __len__(self) -> int:
         return len(self.t)

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from torquewatch.api.preview.questions import (
-    Proposal,
     NoAnswer,
+    Proposal,
     Question,
     Replayed,
     Teach,

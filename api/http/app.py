@@ -9,7 +9,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from torquewatch.api.link.downlink import NoAnswerError
 from torquewatch.api.http import (
     calibration,
     commands,
@@ -22,6 +21,7 @@ from torquewatch.api.http import (
 )
 from torquewatch.api.http.common import problems
 from torquewatch.api.http.metrics import VERSION
+from torquewatch.api.link.downlink import NoAnswerError
 from torquewatch.api.parts import Parts
 from torquewatch.api.store.database import StoreError
 

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 from fastapi import Depends, Header, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from torquewatch.api.link.downlink import NoAnswerError, Outcome, Terms
 from torquewatch.api.http.schemas import Problem
+from torquewatch.api.link.downlink import NoAnswerError, Outcome, Terms
 from torquewatch.api.parts import Parts
 from torquewatch.link import OTHER_CALIBRATION, OUTDATED, Status
 from torquewatch.records import Notice

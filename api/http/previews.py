@@ -8,15 +8,15 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Query
 
-from torquewatch.api.preview import judging as preview
 from torquewatch.api.http.common import Service, writing
 from torquewatch.api.http.history import EventId, recording_of
 from torquewatch.api.http.schemas import Allowance, EventView, Thresholds, View
 from torquewatch.api.http.thresholds import within_ceilings
 from torquewatch.api.parts import Parts
+from torquewatch.api.preview import judging as preview
 from torquewatch.api.preview.questions import (
-    Proposal,
     NoAnswer,
+    Proposal,
     Question,
     Replayed,
     Teach,
@@ -133,7 +133,9 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
     except InputError as error:
         raise HTTPException(409, "The calibration has only just changed. Try again.") from error
     async with _turn(parts):
-        proposal = await parts.worker.ask(Teach(str(path), untaught, stored.event.start_s), Proposal)
+        proposal = await parts.worker.ask(
+            Teach(str(path), untaught, stored.event.start_s), Proposal
+        )
         if isinstance(proposal, NoAnswer):
             raise HTTPException(409, proposal.reason)
         if not proposal.places:

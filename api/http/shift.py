@@ -8,11 +8,11 @@ from datetime import datetime
 import numpy as np
 from fastapi import APIRouter
 
-from torquewatch.api.link.downlink import NoAnswerError
 from torquewatch.api.http.common import Service, problems
-from torquewatch.api.http.schemas import Verdict, View, moment
-from torquewatch.api.parts import Parts
 from torquewatch.api.http.places import group, station_near, tool_positions
+from torquewatch.api.http.schemas import Verdict, View, moment
+from torquewatch.api.link.downlink import NoAnswerError
+from torquewatch.api.parts import Parts
 from torquewatch.api.store import shift
 from torquewatch.api.store.database import StoreError
 from torquewatch.api.store.shift import StoredShift

@@ -14,8 +14,8 @@ from starlette.types import Receive, Scope, Send
 from torquewatch import link
 from torquewatch.api.http import demo, schemas
 from torquewatch.api.http.common import Service, current, problems
-from torquewatch.api.link.live import SHOWN_S, Point
 from torquewatch.api.http.metrics import exposition
+from torquewatch.api.link.live import SHOWN_S, Point
 from torquewatch.api.parts import Parts
 from torquewatch.api.store import outbox
 from torquewatch.api.store.database import StoreError

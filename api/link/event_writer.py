@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.link.downlink import Downlink
+from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.store import events
 from torquewatch.api.store.database import Database, StoreError
 from torquewatch.errors import InputError

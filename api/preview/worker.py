@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from torquewatch.api.preview.questions import Proposal, NoAnswer, Question, Replayed
+from torquewatch.api.preview.questions import NoAnswer, Proposal, Question, Replayed
 
 IDLE_S = 30.0
 # The first replay may have to compile the kernel, on a slow machine.

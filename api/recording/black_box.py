@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.link.event_writer import EventWriter
+from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.recording.recorder import start_after
 from torquewatch.api.store import recordings
 from torquewatch.api.store.database import Database, StoreError

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from torquewatch.config.settings import Profile
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.permit.causes import BY_NUMBER, Cause
 from torquewatch.monitor.permit.events import Entry
 from torquewatch.monitor.setup.places import bounds_in_words

@@ -3,13 +3,13 @@
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, Band, Observer
 from torquewatch.monitor.kernel.estimate.wrench import ToolWrench
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array, Trace
 

@@ -27,12 +27,12 @@ from torquewatch.monitor.permit.events import close, is_open
 
 
 @compiled
-def expect_forces(setup: Setup, now: KernelState) -> None:
+def expect_forces(setup: Setup, state: KernelState) -> None:
     """Call this between the prediction and the observer."""
-    arm, links, handover, expected = setup.arm, now.links, now.handover, now.expected
-    drives, observer, dt = now.drives, now.observer, now.clock.dt
+    arm, links, handover, expected = setup.arm, state.links, state.handover, state.expected
+    drives, observer, dt = state.drives, state.observer, state.clock.dt
     if setup.work.profile_expects and not expected.active:
-        choose_places(arm, setup.work, now.sample, now.stations, expected, 0.0)
+        choose_places(arm, setup.work, state.sample, state.stations, expected, 0.0)
     if handover.left_s <= 0:
         handover.rested_s += dt
     if not is_due(expected, handover):
@@ -47,19 +47,32 @@ def expect_forces(setup: Setup, now: KernelState) -> None:
         if not expected.wanted[slot]:
             expected.gate[slot] = max(expected.gate[slot] - dt / FADE_S, 0.0)
         set_place_columns(arm, links, setup.work.places[expected.place[slot]], expected, slot, dt)
-    noise = now.thresholds.collision[Band.STEADY]
-    explain(arm, setup.drives, now.sample, drives, handover, observer, expected, noise, now.clock)
+    noise = state.thresholds.collision[Band.STEADY]
+    explain(
+        arm, setup.drives, state.sample, drives, handover, observer, expected, noise, state.clock
+    )
 
 
 @compiled
-def follow_work(setup: Setup, now: KernelState, tick_s: float) -> None:
+def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
     """Call this after detection. `tick_s` is the time since the last tick, if this is one."""
-    arm, work, sample, links, drives = setup.arm, setup.work, now.sample, now.links, now.drives
-    handover, expected, stations, events = now.handover, now.expected, now.stations, now.events
+    arm, work, sample, links, drives = (
+        setup.arm,
+        setup.work,
+        state.sample,
+        state.links,
+        state.drives,
+    )
+    handover, expected, stations, events = (
+        state.handover,
+        state.expected,
+        state.stations,
+        state.events,
+    )
     has_loads = work.level_count > 1 and not stations.loads_told
     share, at_station = expected.amount[WEIGHT], stations.visited > 0
     is_over = handover.left_s > 0 and follow_handover(
-        handover, now.clock.dt, share, sample.speed, at_station
+        handover, state.clock.dt, share, sample.speed, at_station
     )
     stays = is_over and judge_handover(handover, events)
     if stays or (handover.in_doubt and is_open(events, Cause.COLLISION)):
@@ -68,9 +81,9 @@ def follow_work(setup: Setup, now: KernelState, tick_s: float) -> None:
     if has_loads and (tick_s or not stations.load_known):
         follow_loads(arm, work, sample, links, drives, handover, stations)
         if is_open(events, Cause.COLLISION) and handover.left_s <= 0:
-            allowed = now.thresholds.collision[Band.STEADY]
+            allowed = state.thresholds.collision[Band.STEADY]
             name_other_load(
-                arm, work, links, drives, now.observer, stations, events, allowed, tick_s
+                arm, work, links, drives, state.observer, stations, events, allowed, tick_s
             )
         else:
             stations.matching_s = 0.0
@@ -79,29 +92,29 @@ def follow_work(setup: Setup, now: KernelState, tick_s: float) -> None:
 
 
 @compiled
-def watch_guided(setup: Setup, now: KernelState) -> None:
+def watch_guided(setup: Setup, state: KernelState) -> None:
     """A hand on the arm is no collision. Its speed and its drives are still watched."""
     arm, sample, links, observer, events = (
         setup.arm,
-        now.sample,
-        now.links,
-        now.observer,
-        now.events,
+        state.sample,
+        state.links,
+        state.observer,
+        state.events,
     )
     for cause in (Cause.CONTACT, Cause.COLLISION, Cause.PAYLOAD):
         close(events, cause)
     forget_residuals(arm, observer)
-    now.display.nearness = check_guided_speed(arm, setup.work, sample, links, events)
+    state.display.nearness = check_guided_speed(arm, setup.work, sample, links, events)
     check_dead_drive(
         arm,
-        now.clock,
+        state.clock,
         sample,
         links,
-        now.drives,
+        state.drives,
         observer,
-        now.features,
-        now.thresholds,
-        now.actuators,
+        state.features,
+        state.thresholds,
+        state.actuators,
         events,
     )
-    now.tick_s = 0.0 if now.tick_s >= TICK_S else now.tick_s
+    state.tick_s = 0.0 if state.tick_s >= TICK_S else state.tick_s

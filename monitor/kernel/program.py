@@ -12,6 +12,15 @@ class Program(Record):
     timed: bool  # A profile is in force.
     ends_s: float  # In watched time.
     due: bool  # It has ended. The kernel takes no sample until its setup follows.
+    ran_out: bool  # The last profile that ended had used up its time.
+
+
+def begin_profile(program: Program, watched_s: float, seconds: float, by_signal: bool) -> None:
+    """This ends the one in force. With 0 `seconds`, no other begins."""
+    if program.timed:
+        program.ran_out = watched_s >= program.ends_s
+    program.timed, program.by_signal, program.due = seconds > 0, by_signal and seconds > 0, False
+    program.ends_s = watched_s + seconds
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from torquewatch.monitor.build.memory import Record, fields_of
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.contact import Contact
 from torquewatch.monitor.kernel.detect.evidence import Swings
@@ -17,14 +18,13 @@ from torquewatch.monitor.kernel.estimate.handover import Handover
 from torquewatch.monitor.kernel.estimate.observer import Filters, Observer
 from torquewatch.monitor.kernel.estimate.payload import PayloadFit
 from torquewatch.monitor.kernel.estimate.sensor import Mounting, Sensor
-from torquewatch.monitor.kernel.estimate.wrench import ToolWrench, WrenchFitting
+from torquewatch.monitor.kernel.estimate.wrench import ToolWrench, WrenchFitting, forget_wrench
 from torquewatch.monitor.kernel.intake.alignment import History
 from torquewatch.monitor.kernel.intake.frozen import Frozen
 from torquewatch.monitor.kernel.intake.power import Power
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source
 from torquewatch.monitor.kernel.program import Program
 from torquewatch.monitor.kernel.work import Stations, Work
-from torquewatch.monitor.build.memory import Record, fields_of
 from torquewatch.monitor.permit.events import Events
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.monitor.permit.halt import Halt
@@ -84,6 +84,15 @@ class KernelState(Record):
     display: Display
     tick_s: float  # Since the last update of what changes only with the pose.
     events: Events
+
+
+def new_state(joints: int) -> KernelState:
+    """Return the memory of a kernel that has seen no sample."""
+    state = KernelState()
+    state.actuators.weak_joint = state.touch.link = state.touch.on_tool = -1
+    forget_wrench(state.wrench)
+    state.display.values[1 + 5 * joints :] = np.nan
+    return state
 
 
 # What calibration and plots can trace at every sample, and the field that each is.

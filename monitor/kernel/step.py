@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from torquewatch.monitor.build.jit import compiled, entry_point, source_digest, viewer
+from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.detect.actuators import check_dead_drive, check_weak_drive
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES, baseline_rate, detect_contact
 from torquewatch.monitor.kernel.detect.evidence import weigh_evidence
@@ -37,7 +38,6 @@ from torquewatch.monitor.kernel.maths import dot, larger, row
 from torquewatch.monitor.kernel.program import time_profile
 from torquewatch.monitor.kernel.state import SIGNAL_WORDS, TICK_S, KernelState, Setup
 from torquewatch.monitor.kernel.stopping import follow_stop
-from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import ENTRY_ROOM, Change
 from torquewatch.monitor.permit.freshness import Flow
@@ -48,58 +48,71 @@ view_setup, view_state = viewer(Setup), viewer(KernelState)
 
 
 @compiled
-def complete_entries(setup: Setup, now: KernelState) -> None:
+def complete_entries(setup: Setup, state: KernelState) -> None:
     """Add to each new entry how the arm stands."""
-    arm, events, x, y, z = setup.arm, now.events, now.links.x, now.links.y, now.links.z
+    arm, events, x, y, z = setup.arm, state.events, state.links.x, state.links.y, state.links.z
     n = arm.n
     for index in range(events.completed, events.count):
-        estimate_wrench(arm, setup.fitting, now.wrench)
+        estimate_wrench(arm, setup.fitting, state.wrench)
         entry = events.entries[index]
-        entry.t, entry.measured = now.clock.t, math.nan
-        entry.on_tool, entry.peak_force = now.touch.on_tool, now.touch.peak_force_n
+        entry.t, entry.measured = state.clock.t, math.nan
+        entry.on_tool, entry.peak_force = state.touch.on_tool, state.touch.peak_force_n
         for a in range(3):
-            entry.force[a], entry.force_sigma[a] = now.wrench.value[0, a], now.wrench.sigma[0, a]
-            entry.push[a] = now.touch.push[a]
-        entry.place = now.stations.current
+            entry.force[a], entry.force_sigma[a] = (
+                state.wrench.value[0, a],
+                state.wrench.sigma[0, a],
+            )
+            entry.push[a] = state.touch.push[a]
+        entry.place = state.stations.current
         for j in range(n):
-            entry.q[j] = now.sample.q[j]
-        force = row(now.wrench.value, 0)
+            entry.q[j] = state.sample.q[j]
+        force = row(state.wrench.value, 0)
         in_last = dot(force, row(x, n - 1)), dot(force, row(y, n - 1)), dot(force, row(z, n - 1))
         for a in range(3):
             entry.tool_force[a] = dot(in_last, row(arm.tip_axes, a))
         if entry.change != Change.OPENS:
-            entry.link = now.touch.link
+            entry.link = state.touch.link
         elif entry.joint != NO_JOINT:
-            entry.measured = now.sample.tau[entry.joint]
+            entry.measured = state.sample.tau[entry.joint]
             if math.isnan(entry.residual):
-                entry.residual = now.observer.external[entry.joint]
+                entry.residual = state.observer.external[entry.joint]
     events.completed = events.count
 
 
 @compiled
-def conclude(setup: Setup, now: KernelState, triggers: int) -> None:
+def conclude(setup: Setup, state: KernelState, triggers: int) -> None:
     """End a sample or a command."""
-    was_stopped = now.latch.state == STOPPED
-    if decide(now.latch, now.events, now.clock, now.halt, now.recovery, setup.stopping, triggers):
-        now.display.nearness = 1.0
-    time_profile(now.program, now.clock.watched_s, now.latch.state == STOPPED and not was_stopped)
-    complete_entries(setup, now)
+    was_stopped = state.latch.state == STOPPED
+    if decide(
+        state.latch, state.events, state.clock, state.halt, state.recovery, setup.stopping, triggers
+    ):
+        state.display.nearness = 1.0
+    time_profile(
+        state.program, state.clock.watched_s, state.latch.state == STOPPED and not was_stopped
+    )
+    complete_entries(setup, state)
 
 
 @compiled
-def _observe(setup: Setup, now: KernelState, refresh: bool) -> None:
-    arm, clock, sample, links, drives = setup.arm, now.clock, now.sample, now.links, now.drives
-    observer, thresholds, handover = now.observer, now.thresholds, now.handover
+def _observe(setup: Setup, state: KernelState, refresh: bool) -> None:
+    arm, clock, sample, links, drives = (
+        setup.arm,
+        state.clock,
+        state.sample,
+        state.links,
+        state.drives,
+    )
+    observer, thresholds, handover = state.observer, state.thresholds, state.handover
     if refresh:
         update_gravity_sigma(arm, setup.coverage, links, drives, thresholds)
     predict_torque(arm, setup.drives, clock, sample, links, drives)
-    expect_forces(setup, now)
-    works = now.expected.active or setup.work.guiding
-    untouched = not (now.events.open & TOUCH_CAUSES or works or now.power.muted)
-    adapt(arm, clock, sample, drives, now.adaptation, untouched)
-    rate, bounds = baseline_rate(now.contact, now.events), thresholds.contact[Band.STEADY]
+    expect_forces(setup, state)
+    works = state.expected.active or setup.work.guiding
+    untouched = not (state.events.open & TOUCH_CAUSES or works or state.power.muted)
+    adapt(arm, clock, sample, drives, state.adaptation, untouched)
+    rate, bounds = baseline_rate(state.contact, state.events), thresholds.contact[Band.STEADY]
     observe(arm, setup.drives, setup.filters, clock, sample, links, drives, observer, rate, bounds)
-    update_features(arm, clock, sample, links, drives, observer, now.features)
+    update_features(arm, clock, sample, links, drives, observer, state.features)
     update_thresholds(
         arm,
         setup.tuning,
@@ -107,132 +120,182 @@ def _observe(setup: Setup, now: KernelState, refresh: bool) -> None:
         clock,
         sample,
         drives,
-        now.adaptation,
+        state.adaptation,
         handover,
-        now.expected,
-        now.features,
+        state.expected,
+        state.features,
         thresholds,
     )
-    weigh_evidence(arm, setup.tuning, clock, observer, now.swings, thresholds)
+    weigh_evidence(arm, setup.tuning, clock, observer, state.swings, thresholds)
 
 
 @compiled
-def _find_wrench(setup: Setup, now: KernelState, reading: Array, refresh: bool) -> None:
-    arm, clock, links, observer, wrench = setup.arm, now.clock, now.links, now.observer, now.wrench
-    thresholds, sensor = now.thresholds, now.sensor
+def _find_wrench(setup: Setup, state: KernelState, reading: Array, refresh: bool) -> None:
+    arm, clock, links, observer, wrench = (
+        setup.arm,
+        state.clock,
+        state.links,
+        state.observer,
+        state.wrench,
+    )
+    thresholds, sensor = state.thresholds, state.sensor
     if refresh:
         update_whitener(arm, setup.fitting, observer, thresholds, wrench)
     follow_jacobian(arm, clock, links, observer, wrench)
     sensor.in_use = len(reading) > 0 and read_sensor(
-        arm, setup.mounting, clock, links, observer, thresholds, wrench, sensor, now.events, reading
+        arm,
+        setup.mounting,
+        clock,
+        links,
+        observer,
+        thresholds,
+        wrench,
+        sensor,
+        state.events,
+        reading,
     )
     wrench.due = not sensor.in_use
 
 
 @compiled
-def _detect(setup: Setup, now: KernelState) -> None:
-    arm, clock, sample, links, events = setup.arm, now.clock, now.sample, now.links, now.events
-    observer, thresholds, features, wrench = now.observer, now.thresholds, now.features, now.wrench
+def _detect(setup: Setup, state: KernelState) -> None:
+    arm, clock, sample, links, events = (
+        setup.arm,
+        state.clock,
+        state.sample,
+        state.links,
+        state.events,
+    )
+    observer, thresholds, features, wrench = (
+        state.observer,
+        state.thresholds,
+        state.features,
+        state.wrench,
+    )
     contact_stops = bool(setup.stopping >> Cause.CONTACT & 1)
     nearness = detect_contact(
-        arm, setup.tuning, clock, observer, thresholds, now.contact, events, contact_stops
+        arm, setup.tuning, clock, observer, thresholds, state.contact, events, contact_stops
     )
-    if setup.limits.force_n < math.inf or now.sensor.in_use:
+    if setup.limits.force_n < math.inf or state.sensor.in_use:
         estimate_wrench(arm, setup.fitting, wrench)
         nearness = larger(nearness, check_force(setup.limits, clock, wrench, events))
-    now.display.nearness = nearness
+    state.display.nearness = nearness
     # An event that has just closed still needs the figures of its touch.
-    complete_entries(setup, now)
+    complete_entries(setup, state)
     follow_touch(
-        arm, setup.fitting, clock, links, observer, features, wrench, now.sensor, now.touch, events
+        arm,
+        setup.fitting,
+        clock,
+        links,
+        observer,
+        features,
+        wrench,
+        state.sensor,
+        state.touch,
+        events,
     )
     check_dead_drive(
-        arm, clock, sample, links, now.drives, observer, features, thresholds, now.actuators, events
+        arm,
+        clock,
+        sample,
+        links,
+        state.drives,
+        observer,
+        features,
+        thresholds,
+        state.actuators,
+        events,
     )
-    add_sample(arm, clock, sample, now.drives, observer, now.payload)
-    if now.tick_s >= TICK_S:
-        add_tick(arm, links, observer, thresholds, now.payload, events, now.tick_s)
-        check_weak_drive(arm, observer, thresholds, now.actuators, events, now.tick_s)
-        now.tick_s = 0.0
+    add_sample(arm, clock, sample, state.drives, observer, state.payload)
+    if state.tick_s >= TICK_S:
+        add_tick(arm, links, observer, thresholds, state.payload, events, state.tick_s)
+        check_weak_drive(arm, observer, thresholds, state.actuators, events, state.tick_s)
+        state.tick_s = 0.0
 
 
 @compiled
-def _watch(setup: Setup, now: KernelState, reading: Array) -> None:
-    arm, clock, observer = setup.arm, now.clock, now.observer
-    now.tick_s += clock.dt
-    refresh = now.tick_s >= TICK_S or not clock.settled
-    _observe(setup, now, refresh)
-    permit = now.latch.permit
-    if is_muted(arm, clock, now.sample, now.power, now.links, observer, now.events, permit):
-        complete_entries(setup, now)
+def _watch(setup: Setup, state: KernelState, reading: Array) -> None:
+    arm, clock, observer = setup.arm, state.clock, state.observer
+    state.tick_s += clock.dt
+    refresh = state.tick_s >= TICK_S or not clock.settled
+    _observe(setup, state, refresh)
+    permit = state.latch.permit
+    if is_muted(arm, clock, state.sample, state.power, state.links, observer, state.events, permit):
+        complete_entries(setup, state)
         forget_residuals(arm, observer)
-        forget_wrench(now.wrench)
-        now.display.nearness = now.tick_s = 0.0
+        forget_wrench(state.wrench)
+        state.display.nearness = state.tick_s = 0.0
     elif setup.work.guiding:
-        watch_guided(setup, now)
-        forget_wrench(now.wrench)
+        watch_guided(setup, state)
+        forget_wrench(state.wrench)
     else:
-        tick_s = now.tick_s if now.tick_s >= TICK_S else 0.0
-        _find_wrench(setup, now, reading, refresh)
-        _detect(setup, now)
-        follow_work(setup, now, tick_s)
+        tick_s = state.tick_s if state.tick_s >= TICK_S else 0.0
+        _find_wrench(setup, state, reading, refresh)
+        _detect(setup, state)
+        follow_work(setup, state, tick_s)
 
 
 @compiled
-def _use_sample(setup: Setup, now: KernelState, reading: Array, follows: bool) -> None:
-    arm, source, clock, sample, links = setup.arm, setup.source, now.clock, now.sample, now.links
+def _use_sample(setup: Setup, state: KernelState, reading: Array, follows: bool) -> None:
+    arm, source, clock, sample, links = (
+        setup.arm,
+        setup.source,
+        state.clock,
+        state.sample,
+        state.links,
+    )
     if follows:
-        given, muted = now.history.aligned, now.power.muted
-        check_frozen(arm, source, sample, now.frozen, links, now.events, given, clock.dt, muted)
-    complete_entries(setup, now)
-    follows = take_sample(arm, source, clock, sample, now.history.aligned, follows)
+        given, muted = state.history.aligned, state.power.muted
+        check_frozen(arm, source, sample, state.frozen, links, state.events, given, clock.dt, muted)
+    complete_entries(setup, state)
+    follows = take_sample(arm, source, clock, sample, state.history.aligned, follows)
     clock.settled = clock.age_s >= SETTLING_S
     place_links(arm, links, sample.q, sample.dq)
     if source.lacks_gravity:
         add_gravity(arm, source, sample, links)
     momentum_terms(arm, links)
     if follows:
-        _watch(setup, now, reading)
+        _watch(setup, state, reading)
     else:
-        restart_drives(arm, sample, links, now.drives)
+        restart_drives(arm, sample, links, state.drives)
         # A handover that waits for motion outlasts a break, but its filters start again.
-        now.handover.left_s *= now.handover.by_motion
-        now.handover.begun = now.expected.active = False
-    check_creep(arm, sample, now.power, now.events)
-    check_blindness(clock, now.power, now.events, now.latch.permit)
-    nearness = check_limits(arm, setup.limits, clock, sample, now.actuators, now.events)
-    now.display.nearness = larger(now.display.nearness, nearness)
-    follow_stop(setup, now)
+        state.handover.left_s *= state.handover.by_motion
+        state.handover.begun = state.expected.active = False
+    check_creep(arm, sample, state.power, state.events)
+    check_blindness(clock, state.power, state.events, state.latch.permit)
+    nearness = check_limits(arm, setup.limits, clock, sample, state.actuators, state.events)
+    state.display.nearness = larger(state.display.nearness, nearness)
+    follow_stop(setup, state)
 
 
 @compiled
-def _step(setup: Setup, now: KernelState, given: Array) -> None:
-    arm, clock, sample = setup.arm, now.clock, now.sample
-    align(arm, setup.source, now.history, given)
-    flow = check_sample(arm, setup.source, clock, sample, now.events, now.history.aligned)
+def _step(setup: Setup, state: KernelState, given: Array) -> None:
+    arm, clock, sample = setup.arm, state.clock, state.sample
+    align(arm, setup.source, state.history, given)
+    flow = check_sample(arm, setup.source, clock, sample, state.events, state.history.aligned)
     if flow == Flow.SKIP:
         clock.dt = 0.0
     else:
-        _use_sample(setup, now, given[1 + 3 * arm.n :], flow == Flow.CONTINUE)
+        _use_sample(setup, state, given[1 + 3 * arm.n :], flow == Flow.CONTINUE)
     if not clock.settled:
-        forget_wrench(now.wrench)
-    conclude(setup, now, SETTLED if clock.settled and flow != Flow.SKIP else 0)
+        forget_wrench(state.wrench)
+    conclude(setup, state, SETTLED if clock.settled and flow != Flow.SKIP else 0)
     for j in range(arm.n):
-        now.display.external[j] = now.observer.external[j] + now.observer.explained[j]
+        state.display.external[j] = state.observer.external[j] + state.observer.explained[j]
 
 
 @compiled
-def _show(setup: Setup, now: KernelState) -> None:
-    arm, clock, sample, wrench = setup.arm, now.clock, now.sample, now.wrench
+def _show(setup: Setup, state: KernelState) -> None:
+    arm, clock, sample, wrench = setup.arm, state.clock, state.sample, state.wrench
     estimate_wrench(arm, setup.fitting, wrench)
     update_trace(
-        arm, clock, sample, now.observer, now.thresholds, wrench, now.actuators, now.display
+        arm, clock, sample, state.observer, state.thresholds, wrench, state.actuators, state.display
     )
 
 
 @compiled
-def _needs_python(now: KernelState) -> bool:
-    return now.events.count > ENTRY_ROOM or now.program.due
+def _needs_python(state: KernelState) -> bool:
+    return state.events.count > ENTRY_ROOM or state.program.due
 
 
 def _build(digest: int) -> Callable[[Array, Array, Array, Array], int]:
@@ -243,16 +306,16 @@ def _build(digest: int) -> Callable[[Array, Array, Array, Array], int]:
         Return how many rows were taken. Where `trace` has rows, each gets that sample's signals.
         A stop does not wait for what is only shown, so a call without rows works that out.
         """
-        setup, now = view_setup(setup_memory), view_state(state_memory)
+        setup, state = view_setup(setup_memory), view_state(state_memory)
         if not len(rows):
-            _show(setup, now)
+            _show(setup, state)
         for index in range(len(rows) if digest else 0):
-            if _needs_python(now):
+            if _needs_python(state):
                 return index
-            _step(setup, now, rows[index])
+            _step(setup, state, rows[index])
             if not len(trace):
                 continue
-            _show(setup, now)
+            _show(setup, state)
             column = 0
             for signal in range(len(SIGNAL_WORDS)):
                 for k in range(SIGNAL_WORDS[signal, 1]):

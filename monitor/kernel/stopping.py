@@ -17,20 +17,26 @@ SLOWEST_RAD_S = 0.002
 
 
 @compiled
-def follow_stop(setup: Setup, now: KernelState) -> None:
-    arm, sample, halt, recovery, dt = setup.arm, now.sample, now.halt, now.recovery, now.clock.dt
+def follow_stop(setup: Setup, state: KernelState) -> None:
+    arm, sample, halt, recovery, dt = (
+        setup.arm,
+        state.sample,
+        state.halt,
+        state.recovery,
+        state.clock.dt,
+    )
     if recovery.left_s > 0:
         for j in range(arm.n):
-            threshold = now.thresholds.collision[Band.STEADY, j]
-            recovery.allowance[j] = RECOVERY_THRESHOLDS * threshold + now.observer.slack[j]
-            recovery.stiction[j] = now.observer.slack[j] / now.drives.sticking[j]
+            threshold = state.thresholds.collision[Band.STEADY, j]
+            recovery.allowance[j] = RECOVERY_THRESHOLDS * threshold + state.observer.slack[j]
+            recovery.stiction[j] = state.observer.slack[j] / state.drives.sticking[j]
             noise = SLOWEST_RAD_S + 4 * arm.velocity_noise[j]
             recovery.velocity[j] = sample.dq[j] - clip(sample.dq[j], -noise, noise)
-        _, velocity = tip_motion(arm, now.links)
-        tool_speed, torque = math.sqrt(dot(velocity, velocity)), now.display.external
+        _, velocity = tip_motion(arm, state.links)
+        tool_speed, torque = math.sqrt(dot(velocity, velocity)), state.display.external
         follow_recovery(recovery, setup.recovery, dt, sample.speed, tool_speed, torque)
     timeout_s = setup.halt_timeout_s
-    follow_halt(halt, now.events, timeout_s, dt, sample.q, sample.speed, sample.fastest)
+    follow_halt(halt, state.events, timeout_s, dt, sample.q, sample.speed, sample.fastest)
     if halt.phase == Phase.STANDING:
         travel, joint = travel_from(arm, sample, halt.place)
-        check_standing(halt, now.events, timeout_s, travel, joint)
+        check_standing(halt, state.events, timeout_s, travel, joint)

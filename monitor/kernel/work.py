@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -30,7 +31,6 @@ from torquewatch.monitor.kernel.estimate.handover import (
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way
 from torquewatch.monitor.kernel.maths import dot, gain
-from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.records import Array
@@ -140,10 +140,10 @@ def hold(arm: Arm, links: Links, drives: Drives, mass_kg: float) -> None:
 
 
 @compiled
-def _allow_instead(work: Work, handover: Handover, more_kg: float, either: bool) -> None:
+def _allow_instead(work: Work, handover: Handover, more_kg: float, optional: bool) -> None:
     for k in range(len(work.per_kg)):
         handover.load[k] = more_kg * work.per_kg[k]
-    begin_handover(handover, work.handover_s, True, either)
+    begin_handover(handover, work.handover_s, True, optional)
 
 
 @compiled
@@ -185,7 +185,7 @@ def follow_loads(
         ):
             stations.visited = index
             hold(arm, links, drives, place.after_kg)
-            _allow_instead(work, handover, held_kg - place.after_kg, place.either)
+            _allow_instead(work, handover, held_kg - place.after_kg, place.optional)
             return
 
 
@@ -203,7 +203,7 @@ def name_old_load(
     """Say that the old load is still there. A station's model then goes back to it."""
     more_kg, share = handover.load[0], 1.0 if handover.in_doubt else handover.share
     handover.in_doubt = False
-    if not handover.either:
+    if not handover.optional:
         cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
     if by_station:

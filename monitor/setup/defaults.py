@@ -6,7 +6,7 @@ counts as covered, so the kernel widens them further with speed and acceleration
 
 import numpy as np
 
-from torquewatch.config.calibration import Calibration, BandTuning, Coverage, Thresholds
+from torquewatch.config.calibration import BandTuning, Calibration, Coverage, Thresholds
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.kernel.estimate.observer import BANK_STAGES
 from torquewatch.monitor.kernel.intake.frozen import FROZEN_S

@@ -5,15 +5,16 @@ import numpy as np
 from torquewatch.config.calibration import RECALIBRATE, SensorFit, Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
-from torquewatch.monitor.setup.adjustable import droppable_kg
 from torquewatch.monitor.arm import wrist
 from torquewatch.monitor.arm.model import Model, shaped
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2
 from torquewatch.monitor.kernel.detect.thresholds import Feature
 from torquewatch.monitor.kernel.estimate.observer import BANK_STAGES, FIRST_TAPPED_BAND, Band
+from torquewatch.monitor.kernel.estimate.wrench import PRIOR_SHARE
 from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
 from torquewatch.monitor.kernel.state import Setup
 from torquewatch.monitor.permit.causes import STOPPING, Cause, mask
+from torquewatch.monitor.setup.adjustable import configured_thresholds, droppable_kg
 from torquewatch.records import ThresholdSet
 
 # A force of this many times the arm's weight is no likelier than none.
@@ -28,7 +29,28 @@ LOAD_FRICTION = 1.2
 RESTING_SHARE = 0.3
 
 
-def pack_geometry(setup: Setup, model: Model) -> None:
+def packed_setup(
+    model: Model,
+    thresholds: Thresholds,
+    settings: Settings,
+    *,
+    estimate_velocity: bool,
+    sensor: SensorFit | None = None,
+) -> Setup:
+    """Return the setup of a bare arm, which has no places and no profile."""
+    setup = Setup()
+    setup.source.estimates_velocity = estimate_velocity
+    _pack_geometry(setup, model)
+    _pack_wrench(setup, model, settings, sensor)
+    _pack_settings(setup, settings)
+    pack_limits(setup, model, configured_thresholds(model.robot, settings))
+    _pack_drives(setup, model)
+    _pack_thresholds(setup, thresholds)
+    pack_masses(setup, model, sensor)
+    return setup
+
+
+def _pack_geometry(setup: Setup, model: Model) -> None:
     arm, source, robot = setup.arm, setup.source, model.robot
     arm.n = n = robot.n
     for j in range(n):
@@ -47,7 +69,7 @@ def pack_geometry(setup: Setup, model: Model) -> None:
     source.omitted[:n] = robot.inertial[:, :4]
 
 
-def pack_drives(setup: Setup, model: Model) -> None:
+def _pack_drives(setup: Setup, model: Model) -> None:
     drives, n = setup.drives, model.robot.n
     drives.coefficients[:, :n] = model.drive
     drives.ripple_per_rad[:n] = model.ripple_per_rad
@@ -71,7 +93,7 @@ def pack_masses(setup: Setup, model: Model, sensor: SensorFit | None) -> None:
     setup.mounting.load_kg, setup.mounting.points[1] = wrist.carried(model, sensor)
 
 
-def pack_thresholds(setup: Setup, thresholds: Thresholds) -> None:
+def _pack_thresholds(setup: Setup, thresholds: Thresholds) -> None:
     tuning, n = setup.tuning, setup.arm.n
     if "steady" not in thresholds.bands:
         raise InputError("calibration", "it is damaged: it has no steady threshold", RECALIBRATE)
@@ -117,10 +139,11 @@ def pack_limits(setup: Setup, model: Model, thresholds: ThresholdSet) -> None:
     setup.limits.continuous[:n] = [joint.continuous_nm or np.inf for joint in joints]
 
 
-def pack_wrench(setup: Setup, model: Model, settings: Settings, sensor: SensorFit | None) -> None:
+def _pack_wrench(setup: Setup, model: Model, settings: Settings, sensor: SensorFit | None) -> None:
     """Under six joints cannot tell a moment from a force, so there is taken to be none."""
     robot, mounting = model.robot, setup.mounting
     setup.fitting.force_only = settings.detection.force_only or robot.n < 6
+    setup.fitting.vague_share, mounting.enabled = PRIOR_SHARE, settings.sensor.enabled
     vague_n = VAGUE_WEIGHTS * robot.mass_kg * STANDARD_GRAVITY_M_S2
     setup.fitting.prior[:] = np.repeat([vague_n, vague_n * robot.lever_m[0]], 3) ** -2
     axes, mounting.points[0] = wrist.sensor_in_last(model, settings.sensor)
@@ -128,7 +151,7 @@ def pack_wrench(setup: Setup, model: Model, settings: Settings, sensor: SensorFi
     mounting.bias[:] = sensor.bias if sensor else 0.0
 
 
-def pack_settings(setup: Setup, settings: Settings) -> None:
+def _pack_settings(setup: Setup, settings: Settings) -> None:
     setup.limits.window_s = settings.limits.continuous_window_s
     setup.stopping = mask(Cause) if settings.detection.stop_on_contact else STOPPING
     setup.source.timeout_s = settings.detection.timeout_s or 0.0

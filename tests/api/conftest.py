@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from tests.api.support import SETTINGS, Demo, Receiver, make_watching
 from tests.live.conftest import cell, make_cell  # noqa: F401
 from tests.live.rig import TOKEN, Cell, DeviceProcess, client_of
-from tests.api.support import SETTINGS, Demo, Receiver, make_watching
 from torquewatch.config.robots import read_urdf
 
 

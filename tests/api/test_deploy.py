@@ -9,8 +9,8 @@ import subprocess
 import httpx
 import pytest
 
-from tests.live.rig import ROOT, client_of, free_port, until
 from tests.api.conftest import program
+from tests.live.rig import ROOT, client_of, free_port, until
 
 DEPLOY = ROOT / "deploy"
 

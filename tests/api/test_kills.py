@@ -11,8 +11,8 @@ import time
 
 import httpx
 
-from tests.live.rig import client_of, free_port, until
 from tests.api.support import SETTINGS, scaled
+from tests.live.rig import client_of, free_port, until
 
 KILLS = int(os.environ.get("KILLS", 6))
 

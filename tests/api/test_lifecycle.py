@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from tests.live.rig import until
 from tests.api.conftest import program
 from tests.api.support import HIT_N, SETTINGS, make_watching, scaled
+from tests.live.rig import until
 from torquewatch import replay
 from torquewatch.cli import main
 from torquewatch.cli.control import report_of

@@ -12,8 +12,8 @@ import pytest
 from msgspec.structs import replace
 from pymodbus.client import ModbusTcpClient
 
-from tests.live.rig import free_port, until
 from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, state_of
+from tests.live.rig import free_port, until
 from torquewatch import Monitor, load_calibration, replay
 from torquewatch.config.adjustments import load_adjustments
 from torquewatch.config.calibration_packing import packed

@@ -11,8 +11,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.live.rig import TOKEN, until
 from tests.api.support import HIT_N, make_watching, recorded_collision, scaled, state_of
+from tests.live.rig import TOKEN, until
 from torquewatch import replay
 
 

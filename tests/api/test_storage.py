@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from torquewatch.api.recording.black_box import Cutter
 from torquewatch.api.link.live import Peaks
+from torquewatch.api.recording.black_box import Cutter
 from torquewatch.api.store import events, recordings
 from torquewatch.api.store.database import connect
 from torquewatch.link import Chunk, Entry

@@ -10,9 +10,9 @@ import pinocchio
 import pytest
 
 from tests.api.test_storage import EVENT
-from torquewatch.api.link.close_calls import PeakFinder
-from torquewatch.api.http.shift import judge, sum_up
 from torquewatch.api.http.places import station_near, tool_positions
+from torquewatch.api.http.shift import judge, sum_up
+from torquewatch.api.link.close_calls import PeakFinder
 from torquewatch.api.plc.registers import cause_number
 from torquewatch.api.store import database, events, shift
 from torquewatch.cli.shift import shift_lines

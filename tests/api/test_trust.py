@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.live.rig import TOKEN, until
 from tests.api.support import make_watching, state_of
+from tests.live.rig import TOKEN, until
 
 HEALTHY = {"pace": 1, "works": True, "obeys": True, "sticks": [], "enabling": [0, 1]}
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.live.rig import until
 from tests.api.support import HIT_N, SECRET, SETTINGS
+from tests.live.rig import until
 from torquewatch.api.webhooks import pause_s, retry_after_s, signature
 
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.live.rig import until
-from tests.live.servers import Server, XarmCommands, XarmReports
 from tests.hardware.test_outputs import HALT, PERMIT, STARTING, failure_of, keep_writing, opened
 from tests.hardware.test_streams import joints, plain
+from tests.live.rig import until
+from tests.live.servers import Server, XarmCommands, XarmReports
 from torquewatch import Settings
 from torquewatch.errors import HardwareError
 from torquewatch.hardware.sources import open_source

@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.api.support import HIT_N, SETTINGS, recorded_collision, scaled
 from tests.live.rig import Cell, DeviceProcess, until
 from tests.released.interface import offered
-from tests.api.support import HIT_N, SETTINGS, recorded_collision, scaled
 from torquewatch import Settings, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm

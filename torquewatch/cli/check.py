@@ -14,8 +14,13 @@ from torquewatch.config.settings import Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_table
 from torquewatch.loading import make_model, named_calibration
+from torquewatch.monitor.commission.trajectory.feasibility import (
+    Breach,
+    Feasibility,
+    Motion,
+    tool_motion,
+)
 from torquewatch.monitor.setup.adjustable import configured_thresholds
-from torquewatch.monitor.commission.trajectory.feasibility import Breach, Feasibility, Motion, tool_motion
 from torquewatch.monitor.setup.peak_limits import proven_limits
 from torquewatch.offline.opening import read_whole
 from torquewatch.records import Array

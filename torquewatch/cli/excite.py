@@ -9,11 +9,11 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_table
 from torquewatch.loading import load_robot
-from torquewatch.monitor.setup.adjustable import configured_thresholds
 from torquewatch.monitor.arm.model import nominal_model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
 from torquewatch.monitor.kernel.intake.sample import SLIDE_M_PER_RAD
+from torquewatch.monitor.setup.adjustable import configured_thresholds
 from torquewatch.terminal import show, show_table, tell
 
 # For a joint whose URDF gives no speed limit, or a token one.

@@ -8,7 +8,7 @@ import numpy as np
 
 from torquewatch.cli import images
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commands.engine import Signals
+from torquewatch.monitor.build.engine import Signals
 from torquewatch.records import Array, Event, EventKind
 from torquewatch.terminal import printable
 

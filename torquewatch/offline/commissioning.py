@@ -11,9 +11,9 @@ from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.loading import RobotLike
 from torquewatch.monitor.arm.model import nominal_model
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
+from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
 from torquewatch.monitor.commission.doctor import diagnose
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
-from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
 from torquewatch.offline.mending import changed_lines, mended_settings, with_fixes
 from torquewatch.offline.opening import LoadedLogs, read_whole
 

@@ -9,10 +9,10 @@ from torquewatch.config.settings import Settings
 from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.hardware.logs.log import Log
 from torquewatch.loading import CalibrationLike, RobotLike, as_robot, make_monitor, usual_angles
+from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.setup.defaults import calibration_warnings
-from torquewatch.monitor.commands.engine import Signals
 from torquewatch.monitor.permit.freshness import MAX_TIME_S
+from torquewatch.monitor.setup.defaults import calibration_warnings
 from torquewatch.offline.opening import open_for, recorded_calibration, recorded_settings
 from torquewatch.records import Event, Notice, NoticeKind
 

@@ -12,10 +12,15 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.loading import CalibrationLike, RobotLike
+from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.commission.calibrate.places import runs
-from torquewatch.monitor.commission.calibrate.snags import HEADROOMS, Snag, TeachingRefused, allow_for
+from torquewatch.monitor.commission.calibrate.snags import (
+    HEADROOMS,
+    Snag,
+    TeachingRefused,
+    allow_for,
+)
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.commands.engine import Signals
 from torquewatch.monitor.kernel.estimate.expected import MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.permit.causes import BY_NAME, Cause
@@ -170,11 +175,15 @@ def teach(
     assert isinstance(calibration, Calibration)
     known, taught = _taught_of(calibration), calibration
     while any(taught_log.stops for taught_log in taught_logs):
-        snags = [snag for taught_log in taught_logs for snag in taught_log.snags(_with(calibration, []))]
+        snags = [
+            snag for taught_log in taught_logs for snag in taught_log.snags(_with(calibration, []))
+        ]
         places = allow_for(snags, known, taught_logs[0].monitor.model, max_force_n)
         taught = _with(calibration, places)
         _check_room(taught)
-        have_gone = [_have_gone(taught_log, taught, only_at_s is None) for taught_log in taught_logs]
+        have_gone = [
+            _have_gone(taught_log, taught, only_at_s is None) for taught_log in taught_logs
+        ]
         if all(have_gone):
             warnings += [_cut_short(snag) for snag in snags if snag.is_cut_short]
             break

@@ -13,7 +13,7 @@ from torquewatch.link import NEWER_STOP, OUTDATED, Action, Request
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import EventKind, JointThresholds, Notice, NoticeKind, State, ThresholdSet
 from torquewatch.watcher.calibrations import Calibrations
-from torquewatch.watcher.endings import TIME_LIMIT, TIME_UP, Endings
+from torquewatch.watcher.endings import Endings
 from torquewatch.watcher.loop import Watcher
 
 # In shadow mode the causes of a stop must have been gone this long, so that one hit is one stop.
@@ -23,14 +23,12 @@ STOPS = (NoticeKind.MANUAL_STOP, NoticeKind.TEST_STOP)
 
 
 class CommandHandler:
-    """A commanded profile is timed here, so that it ends whether or not the service is alive."""
-
     def __init__(
         self, watcher: Watcher, stored: Adjustments, run: str, calibrations: Calibrations
     ) -> None:
         self._run, self.calibrations, self.endings = run, calibrations, Endings(watcher)
         self._watcher, self._monitor = watcher, watcher.monitor
-        self._basis, self._profile_ends_at = _payload_basis(watcher.monitor), 0.0
+        self._basis = _payload_basis(watcher.monitor)
         self._troubled_s, self._adopted_for = 0.0, 0
         self.adjustments = stored
         self.warnings = [*self._restore_thresholds(), *self._restore_payload()]
@@ -45,8 +43,6 @@ class CommandHandler:
             self.endings.expect(notice.kind)
             if notice.kind in STOPS:
                 event = self._watcher.latest_stop
-            if notice.kind is NoticeKind.PROFILE:
-                self._profile_ends_at = time.monotonic() + notice.seconds
             if notice.kind is NoticeKind.ADOPT_PAYLOAD and self._watcher.cause:
                 self._adopted_for = self._watcher.cause.number
             if notice.kind in (NoticeKind.PAYLOAD, NoticeKind.ADOPT_PAYLOAD):
@@ -64,17 +60,13 @@ class CommandHandler:
 
     def due(self) -> tuple[Request, str] | None:
         """Return what the watcher must now do unasked, and why. Take the endings first."""
-        if self.profile_left_s == 0:
-            return Request("", Notice(NoticeKind.PROFILE), TIME_LIMIT), TIME_UP
         if not self._watcher.outputs and self._may_rearm():
             return Request("", Notice(NoticeKind.RESET), "shadow mode"), "Its cause had cleared."
         return None
 
     @property
     def profile_left_s(self) -> float | None:
-        if not self.endings.is_commanded:
-            return None
-        return max(self._profile_ends_at - time.monotonic(), 0.0)
+        return self._monitor.profile_clock.left_s if self.endings.is_commanded else None
 
     @property
     def has_adopted(self) -> bool:
@@ -120,9 +112,6 @@ class CommandHandler:
             return NEWER_STOP
         if request.revision not in (None, self.adjustments.revision):
             return OUTDATED
-        profile = self._monitor.settings.profiles.get(notice.detail)
-        if notice.kind is NoticeKind.PROFILE and profile and not notice.seconds <= profile.max_s:
-            return f"This profile lasts at most {profile.max_s:g} s."
         return None
 
     def _subject(self, kind: NoticeKind) -> dict[str, Any]:

@@ -22,7 +22,6 @@ class Endings:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._monitor = watcher, watcher.monitor
         self._profile: str | None = None
-        self._ends_s = 0.0
         self.is_commanded = self._is_recovering = False
 
     def expect(self, kind: NoticeKind) -> None:
@@ -36,17 +35,15 @@ class Endings:
         return [action for action in (self._of_profile(), self._of_recovery()) if action]
 
     def _note_profile(self) -> None:
-        in_force = self._monitor.in_force
-        program = in_force.engine.now.program
-        self._profile, self._ends_s = in_force.profile, program.ends_s
-        self.is_commanded = self._profile is not None and not program.by_signal
+        self._profile = self._monitor.in_force.profile
+        self.is_commanded = self._profile is not None and not self._monitor.profile_clock.by_signal
 
     def _of_profile(self) -> Action | None:
         before, was_commanded = self._profile, self.is_commanded
-        has_run_out = self._monitor.watched_s >= self._ends_s
         self._note_profile()
         if before is None or before == self._profile:
             return None
+        has_run_out = self._monitor.profile_clock.ran_out
         who, max_s = WATCHER, self._monitor.settings.profiles[before].max_s
         if not was_commanded and not has_run_out:
             return None  # The program has ended it, as it does in every cycle.

@@ -57,8 +57,7 @@ class Reporter:
         (left_s, ending), sample = monitor.recovery, watcher.latest_sample
         causes = self._causes(cause) if cause else []
         is_adopted = self._commands.has_adopted and not any(one.lasts for one in causes)
-        engine, facts = monitor.in_force.engine, self._commands.calibrations.facts
-        station, friction = monitor.in_force.station, engine.friction_adaptation
+        facts, friction = self._commands.calibrations.facts, monitor.friction_adaptation
         return Status(
             state=monitor.state,
             permit=monitor.permit,
@@ -83,8 +82,8 @@ class Reporter:
             profile_left_s=self._commands.profile_left_s,
             payload=monitor.payload,
             handover_left_s=monitor.handover_s,
-            station=facts.places[monitor.in_force.places.index(station)] if station else None,
-            held_kg=engine.now.links.held_kg,
+            station=None if monitor.place is None else facts.places[monitor.place],
+            held_kg=monitor.held_kg,
             friction_shares=dict(zip(monitor.model.robot.joints, friction.shares, strict=True)),
             friction_bound=friction.bound,
             adjustments=self._commands.adjustments,

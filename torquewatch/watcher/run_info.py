@@ -10,9 +10,9 @@ from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.sources import source_setup
 from torquewatch.link import Arm, Chain, RunInfo
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.stored import LAYOUT
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.events.sentences import profile_allowance
+from torquewatch.monitor.stored import LAYOUT
 from torquewatch.watcher.calibrations import Calibrations
 from torquewatch.watcher.plan import Plan
 

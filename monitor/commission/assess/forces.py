@@ -14,10 +14,11 @@ from torquewatch.config.calibration import Thresholds
 from torquewatch.config.calibration_report import Sensitivity
 from torquewatch.config.settings import Settings
 from torquewatch.monitor.arm.model import Model
+from torquewatch.monitor.build.engine import Engine
 from torquewatch.monitor.commission.fitting.stretches import Stretch
-from torquewatch.monitor.commands.engine import Engine
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import is_open
+from torquewatch.monitor.setup.packing import packed_setup
 from torquewatch.records import Array, Recording
 
 LEAD_IN_S = 1.2
@@ -95,7 +96,7 @@ def push_trials(stretches: Sequence[Stretch], model: Model, thresholds: Threshol
         for start in own:
             _collides(engine, log[fed:start])
             fed = start
-            if not is_open(engine.now.events, Cause.COLLISION):
+            if not is_open(engine.state.events, Cause.COLLISION):
                 trials.append(_try(engine, model, log[start : start + size], PUSH_S[0]))
     if not trials:
         # The data is in pieces shorter than a push, so the arm is taken to rest in a pose of it.
@@ -162,17 +163,17 @@ def reach_of(model: Model, trial: Trial, link: int = -1) -> Reach:
 
 
 def _engine(model: Model, thresholds: Thresholds, estimate_velocity: bool) -> Engine:
-    return Engine(model, thresholds, Settings(), estimate_velocity=estimate_velocity)
+    return Engine(packed_setup(model, thresholds, Settings(), estimate_velocity=estimate_velocity))
 
 
 def _collides(engine: Engine, part: Recording) -> bool:
-    blocks = engine.feed(replace(part, wrench=None), traced=False)
+    blocks = engine.feed(part, traced=False)
     return Cause.COLLISION in {entry.cause for _ in blocks for entry in engine.take_entries()}
 
 
 def _try(engine: Engine, model: Model, touched: Recording, rise_s: float) -> Trial:
     """The engine has been brought to the start of `touched`, and is left there."""
-    before, robot = engine.now.memory.copy(), model.robot
+    before, robot = engine.state.memory.copy(), model.robot
     level = np.clip((touched.t - touched.t[0] + _period_s(touched)) / rise_s, 0, 1)
 
     def least(unit: Array) -> float:
@@ -181,7 +182,7 @@ def _try(engine: Engine, model: Model, touched: Recording, rise_s: float) -> Tri
             middle = (low + high) / 2
             pushed = replace(touched, tau=touched.tau - np.outer(level, np.exp(middle) * unit))
             low, high = (low, middle) if _collides(engine, pushed) else (middle, high)
-            engine.now.memory[:] = before
+            engine.state.memory[:] = before
         return float(np.exp((low + high) / 2))
 
     torques = [[least(sign * unit) for unit in np.eye(robot.n)] for sign in (1, -1)]

@@ -11,13 +11,19 @@ from torquewatch.config.calibration_report import Touch
 from torquewatch.config.calibration_work import PressStation, Region
 from torquewatch.config.settings import ForceBounds, Vector
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
-from torquewatch.monitor.commission.calibrate.places import at_places, grouped, inside, region_around, runs
-from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch, deal, survey
+from torquewatch.monitor.commission.calibrate.places import (
+    at_places,
+    grouped,
+    inside,
+    region_around,
+    runs,
+)
 from torquewatch.monitor.commission.calibrate.touches import labelled
-from torquewatch.monitor.setup.defaults import default_thresholds
+from torquewatch.monitor.commission.fitting.identify import identify
+from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch, deal, survey
 from torquewatch.monitor.kernel.estimate.handover import MOVING_RAD_S
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Recording
 
 LEAST_SEEN = 3

@@ -10,11 +10,11 @@ from torquewatch.config.calibration import Thresholds
 from torquewatch.config.calibration_report import Accuracy, Touch
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey
 from torquewatch.monitor.commission.calibrate.thresholds import MAX_MARGIN, Pair
-from torquewatch.monitor.setup.defaults import default_thresholds
+from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey
 from torquewatch.monitor.kernel.detect.thresholds import Feature
 from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 
 # About the observer's own bandwidth, on bins of 10 ms.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.calibrate import quality
 from torquewatch.monitor.commission.assess.forces import BLIND_N, NEVER_N
+from torquewatch.monitor.commission.calibrate import quality
 
 SHADOW = (
     "Run with --shadow through a whole shift, from a cold start. If it would have stopped for "

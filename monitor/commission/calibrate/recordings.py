@@ -14,13 +14,13 @@ from torquewatch.monitor.arm.model import Model, nominal_model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate import quality
-from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
 from torquewatch.monitor.commission.calibrate.sensor import fit_sensor
 from torquewatch.monitor.commission.calibrate.stillness import stuck_after
-from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey, deal, survey
 from torquewatch.monitor.commission.calibrate.thresholds import Pair, learn_thresholds
 from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
+from torquewatch.monitor.commission.fitting.identify import identify
+from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey, deal, survey
 from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
 from torquewatch.monitor.setup.peak_limits import raised_limits
 from torquewatch.records import Array, Recording

@@ -17,8 +17,8 @@ from torquewatch.config.calibration_report import Touch
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
+from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
     BIN_S,
     MIN_USABLE_S,
@@ -28,8 +28,8 @@ from torquewatch.monitor.commission.fitting.stretches import (
     near_contact,
     survey,
 )
-from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.kernel.estimate.drive import REST_SPEED
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Recording
 
 MAX_FITS = 6

@@ -24,11 +24,11 @@ from torquewatch.monitor.commission.calibrate.places import (
     runs,
 )
 from torquewatch.monitor.commission.calibrate.presses import LEAST_SEEN, find_presses
-from torquewatch.monitor.commission.fitting.stretches import Stretch, survey
 from torquewatch.monitor.commission.calibrate.touches import find_touches, labelled
-from torquewatch.monitor.setup.defaults import default_thresholds
+from torquewatch.monitor.commission.fitting.stretches import Stretch, survey
 from torquewatch.monitor.kernel.estimate.handover import MOVING_RAD_S
 from torquewatch.monitor.kernel.work import HANDING_RAD_S
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Payload, Recording
 from torquewatch.signals import PAYLOAD_STEP_KG
 

@@ -14,7 +14,6 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.fitting.physical import made_physical, nearest_physical
 from torquewatch.monitor.commission.fitting.ripple import ripple_frequency
 from torquewatch.monitor.commission.fitting.stretches import Fold, Stretch
-from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.kernel.estimate.drive import (
     FIRST_RIPPLE,
     LOAD_RIPPLE_TERMS,
@@ -22,6 +21,7 @@ from torquewatch.monitor.kernel.estimate.drive import (
     TERMS,
     Term,
 )
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 
 # Both sides of the equation pass one low-pass filter, so noise in acceleration biases little.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -11,10 +11,11 @@ from torquewatch.config.calibration import Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.setup.defaults import default_thresholds
-from torquewatch.monitor.commands.engine import Engine
+from torquewatch.monitor.build.engine import Engine
 from torquewatch.monitor.kernel.state import SIGNALS
 from torquewatch.monitor.permit.causes import Cause
+from torquewatch.monitor.setup.defaults import default_thresholds
+from torquewatch.monitor.setup.packing import packed_setup
 from torquewatch.records import Array, Mask, Recording
 
 MIN_USABLE_S = 2.0
@@ -179,10 +180,11 @@ def trace(
     names: Iterable[str],
 ) -> dict[str, Array]:
     """Return signals of the very kernel that will watch the arm, one row per sample."""
-    engine = Engine(model, thresholds, Settings(), estimate_velocity=estimate_velocity)
+    engine = Engine(
+        packed_setup(model, thresholds, Settings(), estimate_velocity=estimate_velocity)
+    )
     n, at = model.robot.n, 0
     shapes = {name: SIGNALS[name].shape for name in names}
-    recording = replace(recording, wrench=None)
     traced = {
         name: np.empty((len(recording), *shape[:-1], n) if shape else len(recording))
         for name, shape in shapes.items()

@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.fitting.identify import SMOOTHING_POLE
 from torquewatch.monitor.commission.fitting.stretches import Stretch, all_stretches
-from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.kernel.estimate.drive import Term
+from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Recording
 
 # A load changes friction too, so the fit is repeated with the load in the model.

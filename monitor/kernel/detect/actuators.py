@@ -3,13 +3,13 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.detect.thresholds import Features, Thresholds
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.estimate.observer import Band, Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.build.memory import NO_JOINT, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.monitor.permit.freshness import Clock

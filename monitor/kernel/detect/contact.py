@@ -1,11 +1,11 @@
 """Contact and collision: one event of each kind, at most, for one touch of the arm."""
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, Band, Observer
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause, mask
 from torquewatch.monitor.permit.events import Events, close, is_open, latest, report
 from torquewatch.monitor.permit.freshness import Clock

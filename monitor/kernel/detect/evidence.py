@@ -5,11 +5,11 @@ rough spot shows in its own joint alone.
 """
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import Record
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, FIRST_TAPPED_BAND, Observer, PerBand
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.build.memory import Record
 from torquewatch.monitor.permit.freshness import Clock
 
 # A residual must be this many times its own last swing to the other side.

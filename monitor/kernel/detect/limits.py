@@ -3,12 +3,12 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.wrench import ToolWrench
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.monitor.permit.freshness import Clock

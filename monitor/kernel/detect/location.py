@@ -7,6 +7,7 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, NO_JOINT, Record, Triple
 from torquewatch.monitor.kernel.algebra import fit, invert_root
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES
 from torquewatch.monitor.kernel.detect.thresholds import Features
@@ -21,7 +22,6 @@ from torquewatch.monitor.kernel.estimate.wrench import (
     WrenchFitting,
 )
 from torquewatch.monitor.kernel.maths import add, dot, larger, row, times
-from torquewatch.monitor.build.memory import MAX_JOINTS, NO_JOINT, Record, Triple
 from torquewatch.monitor.permit.causes import Cause, mask
 from torquewatch.monitor.permit.events import Change, Events, is_open, note
 from torquewatch.monitor.permit.freshness import Clock

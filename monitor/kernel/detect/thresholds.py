@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.adaptation import Adaptation, friction_sigma
 from torquewatch.monitor.kernel.estimate.drive import NOISE_SIGMAS, REST_SPEED, Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, MassAndMoment, holding_row
@@ -17,7 +18,6 @@ from torquewatch.monitor.kernel.estimate.handover import Handover
 from torquewatch.monitor.kernel.estimate.observer import BANDS, Band, Observer, PerBand
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import clip, gain, larger, row
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

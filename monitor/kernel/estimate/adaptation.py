@@ -8,11 +8,11 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import clip, gain
-from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

@@ -9,7 +9,6 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.kernel.maths import Vector, add, combine, cross, dot, row, set_row, times
 from torquewatch.monitor.build.memory import (
     MAX_JOINTS,
     FlagPerJoint,
@@ -18,6 +17,7 @@ from torquewatch.monitor.build.memory import (
     Triple,
     VectorPerJoint,
 )
+from torquewatch.monitor.kernel.maths import Vector, add, combine, cross, dot, row, set_row, times
 from torquewatch.records import Array
 
 # A mass [kg] and its first moment about the tip, along the last link's axes [kg m].

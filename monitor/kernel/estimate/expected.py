@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives, Term
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -28,7 +29,6 @@ from torquewatch.monitor.kernel.estimate.handover import Handover, allowed_share
 from torquewatch.monitor.kernel.estimate.observer import Observer, centred_residual, stiction_range
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import Vector, add, clip, dot, gain, row, times
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 
@@ -73,7 +73,7 @@ class Place(Record):
     high: Triple
     before_kg: float
     after_kg: float
-    either: bool  # The load does not always change here.
+    optional: bool  # The load does not always change here.
 
 
 class Expected(Record):

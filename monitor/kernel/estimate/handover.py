@@ -4,9 +4,9 @@
 """
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
-from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.records import MAX_HANDOVER_S
 
 # Handovers in a row share one limit, until the model alone has been watched for this long.
@@ -27,7 +27,7 @@ class Handover(Record):
     load: MassAndMoment  # The old load less the new.
     by_motion: bool  # Its time runs only while the arm moves, so that a pause does not matter.
     waited_s: float  # At rest.
-    either: bool  # The old load may rightly stay.
+    optional: bool  # The old load may rightly stay.
     begun: bool  # `expected` has taken it up.
     judged: bool
     in_doubt: bool  # The old load seemed to have stayed, but was too light to be sure of.
@@ -40,12 +40,12 @@ class Handover(Record):
 
 
 @compiled
-def begin_handover(handover: Handover, seconds: float, by_motion: bool, either: bool) -> None:
+def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional: bool) -> None:
     if handover.rested_s >= REST_S:
         handover.spent_s = 0.0
     left_s = seconds + FADE_S if by_motion else seconds
     handover.left_s = min(left_s, MAX_HANDOVER_S - handover.spent_s)
-    handover.by_motion, handover.either, handover.share = by_motion, either, 1.0
+    handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.in_doubt = False
     handover.waited_s = handover.clear_s = 0.0
 
@@ -69,7 +69,7 @@ def follow_handover(
         if speed < MOVING_RAD_S and handover.waited_s < LONGEST_WAIT_S:
             handover.waited_s += dt
             return False
-        stays = handover.either and handover.share > 1 - CLEAR_SHARE
+        stays = handover.optional and handover.share > 1 - CLEAR_SHARE
         is_clear = handover.telling and (handover.share < CLEAR_SHARE or stays)
         handover.clear_s = handover.clear_s + dt if is_clear else 0.0
         if handover.clear_s >= CLEAR_S:

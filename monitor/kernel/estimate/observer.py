@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.drive import (
     NOISE_SIGMAS,
     REST_SPEED,
@@ -20,7 +21,6 @@ from torquewatch.monitor.kernel.estimate.drive import (
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import clip, gain, larger
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

@@ -8,6 +8,7 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import (
@@ -20,7 +21,6 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
 from torquewatch.monitor.kernel.estimate.observer import Band, Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import add, larger, times
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, close, is_open, latest, report
 from torquewatch.monitor.permit.freshness import Clock

@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -15,7 +16,6 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
 from torquewatch.monitor.kernel.estimate.observer import OBSERVER_RATE, Band, Observer
 from torquewatch.monitor.kernel.estimate.wrench import ForceAndMoment, ToolWrench
 from torquewatch.monitor.kernel.maths import add, combine, cross, dot, gain, row, set_row, times
-from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, report
 from torquewatch.monitor.permit.freshness import Clock
@@ -33,6 +33,7 @@ UNUSABLE, FROZEN, DISAGREES = range(3)
 class Mounting(Record):
     """In the last joint's frame."""
 
+    enabled: bool
     axes: Annotated[Array, 3, 3]
     points: Annotated[Array, 2, 3]  # The sensor's origin, and the centre of what it carries [m].
     load_kg: float

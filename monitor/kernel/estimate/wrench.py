@@ -10,12 +10,12 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.kernel.algebra import fit, invert_root
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, tip_motion, torque_per_force
 from torquewatch.monitor.kernel.estimate.observer import OBSERVER_RATE, Observer
 from torquewatch.monitor.kernel.maths import gain, row, set_row
-from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, holding_row
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way
 from torquewatch.monitor.kernel.maths import row
-from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.records import MAX_READING, Array
 
 HISTORY = 16

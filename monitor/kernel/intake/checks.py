@@ -3,9 +3,9 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way
-from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, report
 from torquewatch.monitor.permit.freshness import MAX_TIME_S, Clock, Flow, break_off, check_time

@@ -3,10 +3,10 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source
 from torquewatch.monitor.kernel.maths import larger
-from torquewatch.monitor.build.memory import FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.records import Array

@@ -6,11 +6,11 @@ It may keep its permit, since the drives may need that to come on. But it must n
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, travel_from
 from torquewatch.monitor.kernel.maths import larger
-from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, close, report
 from torquewatch.monitor.permit.freshness import Clock

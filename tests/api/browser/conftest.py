@@ -7,10 +7,10 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.live.rig import PATIENCE_S, client_of, until
 from tests.api.browser.steps import DESKTOP, sign_in
 from tests.api.conftest import program
 from tests.api.support import Demo, make_watching
+from tests.live.rig import PATIENCE_S, client_of, until
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 SETTINGS = """

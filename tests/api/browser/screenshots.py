@@ -10,7 +10,6 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from tests.live.rig import client_of, until
 from tests.api.browser.conftest import QUIET
 from tests.api.browser.steps import (
     agree,
@@ -23,6 +22,7 @@ from tests.api.browser.steps import (
     visit,
 )
 from tests.api.support import Demo, make_watching
+from tests.live.rig import client_of, until
 
 DOCS = Path(__file__).parents[3] / "docs"
 PHONE_PX, GAP_PX = (390, 800), 24

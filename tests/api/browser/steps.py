@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.live.rig import until
 from tests.api.support import make_watching
+from tests.live.rig import until
 
 PHONE, DESKTOP = {"width": 360, "height": 640}, {"width": 1200, "height": 800}
 ENGINEER_PAGES = ("Signals", "Events", "Shift", "Limits", "Audit")

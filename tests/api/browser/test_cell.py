@@ -5,9 +5,9 @@ import signal
 
 from playwright.sync_api import expect
 
-from tests.live.rig import TOKEN, until
 from tests.api.browser.steps import agree, button, expect_state, open_event, visit
 from tests.api.support import SETTINGS, recorded_collision, state_of
+from tests.live.rig import TOKEN, until
 from torquewatch.config.robots import read_urdf
 
 MARKUP = "<img src=x onerror=alert(1)>"

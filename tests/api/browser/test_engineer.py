@@ -6,7 +6,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.live.rig import until
 from tests.api.browser.steps import (
     agree,
     another_tab,
@@ -20,6 +19,7 @@ from tests.api.browser.steps import (
     visit,
 )
 from tests.api.support import make_watching, scaled
+from tests.live.rig import until
 
 PAGE = 20
 

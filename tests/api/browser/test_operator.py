@@ -7,7 +7,6 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from tests.live.rig import until
 from tests.api.browser.steps import (
     ENGINEER_PAGES,
     PHONE,
@@ -22,6 +21,7 @@ from tests.api.browser.steps import (
     visit,
 )
 from tests.api.support import make_watching
+from tests.live.rig import until
 from torquewatch.cli.control import status_of
 from torquewatch.cli.shift import status_lines
 from torquewatch.monitor.arm.statics import joint_frames

@@ -9,8 +9,8 @@ from torquewatch import InputError, Monitor, Settings, load_calibration, setting
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim import arm as simulation
 from torquewatch.monitor.arm.urdf import parse_urdf
-from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.calibrate.envelope import upper_envelope
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.fitting.ripple import ripple_frequency
 from torquewatch.records import Recording
 

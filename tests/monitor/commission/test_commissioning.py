@@ -15,8 +15,8 @@ from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.monitor.arm.model import nominal_model
 from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
-from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
 from torquewatch.monitor.commission.fitting.physical import is_physical
+from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
 from torquewatch.monitor.kernel.detect.evidence import LEAST_SHARE
 from torquewatch.records import Recording
 

@@ -11,8 +11,8 @@ import pytest
 from scipy.optimize import lsq_linear
 from scipy.signal import butter, sosfiltfilt
 
-from tests.support import write_log
 from tests.monitor.commission.test_doctor import channel, late, named, swap, times, under
+from tests.support import write_log
 from torquewatch import Settings, calibrate, load_robot, settings_from
 from torquewatch.cli import main
 from torquewatch.monitor.arm.model import nominal_model

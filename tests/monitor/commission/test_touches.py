@@ -10,10 +10,10 @@ from tests.support import causes, events_in
 from torquewatch import InputError, Monitor, Settings, load_robot
 from torquewatch.config.calibration_report import Touch
 from torquewatch.monitor.arm.model import nominal_model
-from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.calibrate.readiness import readiness
-from torquewatch.monitor.commission.fitting.stretches import near_contact
+from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.calibrate.touches import find_touches
+from torquewatch.monitor.commission.fitting.stretches import near_contact
 from torquewatch.offline.opening import read_whole
 from torquewatch.records import Recording
 

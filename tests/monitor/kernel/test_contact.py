@@ -86,9 +86,9 @@ def test_what_is_left_of_a_push_bars_a_reset_only_if_it_would_stop_the_arm(
     arm.permit = False
     resting = Recording.of("resting", arm.record(12))
     monitor.run(resting[:500])
-    allowed = monitor.in_force.engine.now.thresholds.collision[Band.STEADY, ELBOW]
+    allowed = monitor._state.thresholds.collision[Band.STEADY, ELBOW]
     unit = resting[500:]
-    unit.tau[:, ELBOW] += monitor.in_force.engine.now.observer.slack[ELBOW] + left_share * allowed
+    unit.tau[:, ELBOW] += monitor._state.observer.slack[ELBOW] + left_share * allowed
     unit.tau[:10, ELBOW] += 2 * allowed
     assert causes(events_in(unit, monitor))[0] == "collision"
     assert monitor.reset() is can_reset

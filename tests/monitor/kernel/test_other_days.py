@@ -30,7 +30,7 @@ def swinging(model, seconds, friction=1.0):
 
 
 def adaptation(monitor):
-    return monitor.in_force.engine.friction_adaptation
+    return monitor.friction_adaptation
 
 
 @pytest.mark.parametrize("friction", [0.75, 1.0, 1.25])

@@ -17,7 +17,10 @@ SETTINGS = """
 [tool.mutmut]
 source_paths = ["torquewatch"]
 only_mutate = ["torquewatch/monitor/permit/*", "torquewatch/watcher/loop.py"]
-pytest_add_cli_args_test_selection = ["tests/monitor/permit", "--ignore=tests/monitor/permit/test_any_order.py"]
+pytest_add_cli_args_test_selection = [
+    "tests/monitor/permit",
+    "--ignore=tests/monitor/permit/test_any_order.py",
+]
 """
 
 

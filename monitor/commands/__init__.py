@@ -1,1 +1,0 @@
-"""What the monitor does with each input other than a sample."""

@@ -1,0 +1,93 @@
+"""What a command does to the kernel's memory.
+
+Commands are rare, so these run from Python, and call the functions that a sample runs compiled.
+"""
+
+import math
+
+from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.kernel.estimate.handover import begin_handover
+from torquewatch.monitor.kernel.estimate.observer import forget_residuals
+from torquewatch.monitor.kernel.estimate.payload import clear_window
+from torquewatch.monitor.kernel.state import KernelState, Setup
+from torquewatch.monitor.kernel.step import conclude
+from torquewatch.monitor.kernel.work import hold
+from torquewatch.monitor.permit.causes import Cause
+from torquewatch.monitor.permit.events import close, report
+from torquewatch.monitor.permit.freshness import break_off
+from torquewatch.monitor.permit.latch import RESET, STOPPED
+from torquewatch.monitor.permit.recovery import begin_recovery
+from torquewatch.records import Array
+
+
+def report_cause(setup: Setup, state: KernelState, cause: Cause, joint: int = NO_JOINT) -> None:
+    report(state.events, cause, joint, math.nan, math.nan)
+    if cause is Cause.GAP:
+        break_off(state.clock)
+    conclude(setup, state, 0)
+
+
+def hold_cause(
+    setup: Setup, state: KernelState, cause: Cause, holds: bool, joint: int = NO_JOINT
+) -> None:
+    """Raise a cause that lasts until this is called again."""
+    events = state.events
+    events.held = events.held & ~(1 << cause) | holds << cause
+    if holds:
+        report_cause(setup, state, cause, joint)
+
+
+def reset(setup: Setup, state: KernelState) -> None:
+    was_stopped = state.latch.state == STOPPED
+    conclude(setup, state, RESET)
+    if was_stopped and state.latch.state != STOPPED:
+        # Someone may have taken a part out of the gripper, or put one in.
+        state.stations.load_known = False
+
+
+def recover(setup: Setup, state: KernelState, seconds: float) -> None:
+    begin_recovery(state.recovery, seconds, state.display.external)
+    conclude(setup, state, 0)
+
+
+def adopt_load(setup: Setup, state: KernelState) -> None:
+    """Call this once the model carries the load that was named."""
+    _forget_load(state)
+    forget_residuals(setup.arm, state.observer)
+    break_off(state.clock)
+    conclude(setup, state, 0)
+
+
+def hand_over(setup: Setup, state: KernelState, old_load: Array, seconds: float | None) -> None:
+    """Call this once the model carries a new load. For a while `old_load` more will do.
+
+    Without `seconds`, that is until the arm has moved on.
+    """
+    _forget_load(state)
+    state.handover.load[:] = old_load
+    if seconds != 0:
+        leave_loads_to_program(setup, state)
+    hold(setup.arm, state.links, state.drives, state.links.held_kg)
+    if seconds is None:
+        begin_handover(state.handover, setup.work.handover_s, True, not state.clock.settled)
+    else:
+        begin_handover(state.handover, seconds if state.clock.settled else 0.0, False, False)
+    conclude(setup, state, 0)
+
+
+def leave_loads_to_program(setup: Setup, state: KernelState) -> None:
+    """Whoever announces loads announces all, so a station's own would count twice."""
+    if not state.stations.loads_told:
+        state.handover.load[:] += state.links.held_kg * setup.work.per_kg
+        state.stations.loads_told, state.stations.visited, state.links.held_kg = True, 0, 0.0
+
+
+def forget_work(state: KernelState) -> None:
+    """Call this once the places have changed."""
+    state.expected.memory[:] = state.links.held_kg = state.handover.left_s = 0.0
+    state.stations.visited = state.stations.current = state.stations.load_known = False
+
+
+def _forget_load(state: KernelState) -> None:
+    close(state.events, Cause.PAYLOAD)
+    clear_window(state.payload)
