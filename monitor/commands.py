@@ -10,7 +10,7 @@ from torquewatch.monitor.build.engine import Engine
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.events.ledger import Ledger
 from torquewatch.monitor.kernel import changes
-from torquewatch.monitor.kernel.program import begin_profile
+from torquewatch.monitor.kernel.allow.profile import begin_profile
 from torquewatch.monitor.permit.causes import BARS_RECOVERY, Cause, mask
 from torquewatch.monitor.permit.events import is_open
 from torquewatch.monitor.permit.latch import STOPPED, WATCHING

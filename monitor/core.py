@@ -15,7 +15,7 @@ from torquewatch.monitor.build.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.build.jit import prepared
 from torquewatch.monitor.commands import Commands
 from torquewatch.monitor.events.ledger import Ledger
-from torquewatch.monitor.kernel.estimate.adaptation import FRICTION_BOUND
+from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.freshness import LONGEST_LIVE_TIMEOUT_S, MIN_TIMEOUT_S, timeout_s

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from torquewatch.errors import InputError
-from torquewatch.monitor.kernel.estimate.adaptation import FRICTION_BOUND
-from torquewatch.monitor.kernel.estimate.expected import MAX_PLACES
+from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
+from torquewatch.monitor.kernel.allow.expected import MAX_PLACES
 from torquewatch.monitor.kernel.intake.alignment import HISTORY
 from torquewatch.monitor.kernel.state import FIELDS, KernelState
 from torquewatch.monitor.permit.causes import CAUSES
@@ -56,7 +56,13 @@ FLAT_FIELDS = {
     "halt": "enforcing phase=halting unseen=halt_unseen cause=stop_cause since_s=halting_s still_s",
     "recovery": "left_s=recovery_s start_load=recovery_load",
 }
-RENAMED = {"tick_dt": "tick_s", "handover.either": "handover.optional"} | {
+RENAMED = {
+    "tick_dt": "tick_s",
+    "handover.either": "handover.optional",
+    "handover.telling": "handover.weighable",
+    "handover.in_doubt": "handover.suspect",
+    "expected.doubt": "expected.widening",
+} | {
     field.split("=")[-1]: f"{record}.{field.split('=')[0]}"
     for record, fields in FLAT_FIELDS.items()
     for field in fields.split()

@@ -11,14 +11,8 @@ from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
 from torquewatch.config.settings import Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
-from torquewatch.monitor.kernel.estimate.drive import (
-    COULOMB_SPEED,
-    FIRST_RIPPLE,
-    LOAD_RIPPLE_TERMS,
-    SOFT_COULOMB_SPEED,
-    TERMS,
-    Term,
-)
+from torquewatch.monitor.kernel.estimate.constants import COULOMB_SPEED, SOFT_COULOMB_SPEED
+from torquewatch.monitor.kernel.estimate.drive import FIRST_RIPPLE, LOAD_RIPPLE_TERMS, TERMS, Term
 from torquewatch.records import Array, Payload
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ Commands are rare, so these run from Python, and call the functions that a sampl
 import math
 
 from torquewatch.monitor.build.memory import NO_JOINT
-from torquewatch.monitor.kernel.estimate.handover import begin_handover
+from torquewatch.monitor.kernel.allow.handover import begin_handover
+from torquewatch.monitor.kernel.allow.loads import hold
 from torquewatch.monitor.kernel.estimate.observer import forget_residuals
 from torquewatch.monitor.kernel.estimate.payload import clear_window
 from torquewatch.monitor.kernel.state import KernelState, Setup
 from torquewatch.monitor.kernel.step import conclude
-from torquewatch.monitor.kernel.work import hold
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import close, report
 from torquewatch.monitor.permit.freshness import break_off

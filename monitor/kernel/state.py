@@ -3,28 +3,30 @@
 import numpy as np
 
 from torquewatch.monitor.build.memory import Record, fields_of
+from torquewatch.monitor.kernel.allow.coverage import Coverage
+from torquewatch.monitor.kernel.allow.expected import Expected
+from torquewatch.monitor.kernel.allow.friction import Adaptation
+from torquewatch.monitor.kernel.allow.handover import Handover
+from torquewatch.monitor.kernel.allow.mute import Power
+from torquewatch.monitor.kernel.allow.places import Stations, Work
+from torquewatch.monitor.kernel.allow.profile import Program
+from torquewatch.monitor.kernel.allow.ringing import Swings
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.contact import Contact
-from torquewatch.monitor.kernel.detect.evidence import Swings
+from torquewatch.monitor.kernel.detect.features import Features
 from torquewatch.monitor.kernel.detect.limits import Limits
 from torquewatch.monitor.kernel.detect.location import Touch
-from torquewatch.monitor.kernel.detect.thresholds import Coverage, Features, Thresholds, Tuning
+from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.display import Display
-from torquewatch.monitor.kernel.estimate.adaptation import Adaptation
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
-from torquewatch.monitor.kernel.estimate.expected import Expected
-from torquewatch.monitor.kernel.estimate.handover import Handover
 from torquewatch.monitor.kernel.estimate.observer import Filters, Observer
 from torquewatch.monitor.kernel.estimate.payload import PayloadFit
 from torquewatch.monitor.kernel.estimate.sensor import Mounting, Sensor
 from torquewatch.monitor.kernel.estimate.wrench import ToolWrench, WrenchFitting, forget_wrench
 from torquewatch.monitor.kernel.intake.alignment import History
 from torquewatch.monitor.kernel.intake.frozen import Frozen
-from torquewatch.monitor.kernel.intake.power import Power
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source
-from torquewatch.monitor.kernel.program import Program
-from torquewatch.monitor.kernel.work import Stations, Work
 from torquewatch.monitor.permit.events import Events
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.monitor.permit.halt import Halt

@@ -5,21 +5,25 @@ from collections.abc import Callable
 
 from torquewatch.monitor.build.jit import compiled, entry_point, source_digest, viewer
 from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.kernel.allow.coverage import update_gravity_sigma, widen
+from torquewatch.monitor.kernel.allow.friction import adapt
+from torquewatch.monitor.kernel.allow.hard_stop import read_raw
+from torquewatch.monitor.kernel.allow.mute import check_blindness, check_creep, is_muted
+from torquewatch.monitor.kernel.allow.profile import time_profile
+from torquewatch.monitor.kernel.allow.ringing import allow_ringing
+from torquewatch.monitor.kernel.allow.step import expect_forces, follow_work, watch_guided
 from torquewatch.monitor.kernel.detect.actuators import check_dead_drive, check_weak_drive
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES, baseline_rate, detect_contact
 from torquewatch.monitor.kernel.detect.evidence import weigh_evidence
+from torquewatch.monitor.kernel.detect.features import update_features
 from torquewatch.monitor.kernel.detect.limits import check_force, check_limits
 from torquewatch.monitor.kernel.detect.location import follow_touch
-from torquewatch.monitor.kernel.detect.thresholds import (
-    update_features,
-    update_gravity_sigma,
-    update_thresholds,
-)
+from torquewatch.monitor.kernel.detect.thresholds import update_thresholds
 from torquewatch.monitor.kernel.display import update_trace
-from torquewatch.monitor.kernel.estimate.adaptation import adapt
+from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.kernel.estimate.drive import predict_torque, restart_drives
 from torquewatch.monitor.kernel.estimate.dynamics import momentum_terms, place_links
-from torquewatch.monitor.kernel.estimate.observer import SETTLING_S, Band, forget_residuals, observe
+from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals, observe
 from torquewatch.monitor.kernel.estimate.payload import add_sample, add_tick
 from torquewatch.monitor.kernel.estimate.sensor import read_sensor
 from torquewatch.monitor.kernel.estimate.wrench import (
@@ -28,14 +32,11 @@ from torquewatch.monitor.kernel.estimate.wrench import (
     forget_wrench,
     update_whitener,
 )
-from torquewatch.monitor.kernel.expecting import expect_forces, follow_work, watch_guided
 from torquewatch.monitor.kernel.intake.alignment import add_gravity, align
 from torquewatch.monitor.kernel.intake.checks import check_sample
 from torquewatch.monitor.kernel.intake.frozen import check_frozen
-from torquewatch.monitor.kernel.intake.power import check_blindness, check_creep, is_muted
 from torquewatch.monitor.kernel.intake.sample import take_sample
 from torquewatch.monitor.kernel.maths import dot, larger, row
-from torquewatch.monitor.kernel.program import time_profile
 from torquewatch.monitor.kernel.state import SIGNAL_WORDS, TICK_S, KernelState, Setup
 from torquewatch.monitor.kernel.stopping import follow_stop
 from torquewatch.monitor.permit.causes import Cause
@@ -102,7 +103,7 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> None:
         state.links,
         state.drives,
     )
-    observer, thresholds, handover = state.observer, state.thresholds, state.handover
+    observer, thresholds, features = state.observer, state.thresholds, state.features
     if refresh:
         update_gravity_sigma(arm, setup.coverage, links, drives, thresholds)
     predict_torque(arm, setup.drives, clock, sample, links, drives)
@@ -111,22 +112,13 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> None:
     untouched = not (state.events.open & TOUCH_CAUSES or works or state.power.muted)
     adapt(arm, clock, sample, drives, state.adaptation, untouched)
     rate, bounds = baseline_rate(state.contact, state.events), thresholds.contact[Band.STEADY]
-    observe(arm, setup.drives, setup.filters, clock, sample, links, drives, observer, rate, bounds)
-    update_features(arm, clock, sample, links, drives, observer, state.features)
-    update_thresholds(
-        arm,
-        setup.tuning,
-        setup.coverage,
-        clock,
-        sample,
-        drives,
-        state.adaptation,
-        handover,
-        state.expected,
-        state.features,
-        thresholds,
-    )
-    weigh_evidence(arm, setup.tuning, clock, observer, state.swings, thresholds)
+    read_raw(arm, setup.drives, clock, sample, links, drives, observer)
+    observe(arm, setup.filters, clock, drives, observer, rate, bounds)
+    update_features(arm, clock, sample, links, drives, observer, features)
+    widen(arm, setup.coverage, clock, sample, state.handover, state.expected, features, thresholds)
+    update_thresholds(arm, setup.tuning, drives, state.adaptation, features, thresholds)
+    allow_ringing(arm, clock, observer, state.swings, thresholds)
+    weigh_evidence(arm, setup.tuning, observer, thresholds)
 
 
 @compiled

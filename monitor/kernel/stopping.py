@@ -3,17 +3,15 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.kernel.allow.constants import RECOVERY_THRESHOLDS
 from torquewatch.monitor.kernel.estimate.dynamics import tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.kernel.intake.sample import travel_from
 from torquewatch.monitor.kernel.maths import clip, dot
+from torquewatch.monitor.kernel.motion import CREEPING_RAD_S
 from torquewatch.monitor.kernel.state import KernelState, Setup
 from torquewatch.monitor.permit.halt import Phase, check_standing, follow_halt
 from torquewatch.monitor.permit.recovery import follow_recovery
-
-# What a recovery may add to a joint's load beyond its stiction, in steady thresholds.
-RECOVERY_THRESHOLDS = 2.0
-SLOWEST_RAD_S = 0.002
 
 
 @compiled
@@ -30,7 +28,7 @@ def follow_stop(setup: Setup, state: KernelState) -> None:
             threshold = state.thresholds.collision[Band.STEADY, j]
             recovery.allowance[j] = RECOVERY_THRESHOLDS * threshold + state.observer.slack[j]
             recovery.stiction[j] = state.observer.slack[j] / state.drives.sticking[j]
-            noise = SLOWEST_RAD_S + 4 * arm.velocity_noise[j]
+            noise = CREEPING_RAD_S + 4 * arm.velocity_noise[j]
             recovery.velocity[j] = sample.dq[j] - clip(sample.dq[j], -noise, noise)
         _, velocity = tip_motion(arm, state.links)
         tool_speed, torque = math.sqrt(dot(velocity, velocity)), state.display.external

@@ -8,8 +8,8 @@ import numpy as np
 
 from torquewatch.config.calibration import BandTuning, Calibration, Coverage, Thresholds
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.kernel.estimate.observer import BANK_STAGES
-from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.kernel.estimate.constants import BANK_STAGES
+from torquewatch.monitor.kernel.intake.constants import FROZEN_S
 
 UNCALIBRATED = (
     "No calibration: running on cautious defaults, which catch only hard collisions. "

@@ -8,7 +8,7 @@ from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.config.settings import Settings, Vector
 from torquewatch.monitor.arm.model import Model, nominal_model
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.kernel.estimate.wrench import GUESSED_PRIOR_SHARE
+from torquewatch.monitor.kernel.estimate.constants import GUESSED_PRIOR_SHARE
 from torquewatch.monitor.kernel.state import Setup
 from torquewatch.monitor.setup.adjustable import ceilings_of, configured_thresholds
 from torquewatch.monitor.setup.defaults import default_thresholds

@@ -8,10 +8,10 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm import wrist
 from torquewatch.monitor.arm.model import Model, shaped
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2
-from torquewatch.monitor.kernel.detect.thresholds import Feature
-from torquewatch.monitor.kernel.estimate.observer import BANK_STAGES, FIRST_TAPPED_BAND, Band
-from torquewatch.monitor.kernel.estimate.wrench import PRIOR_SHARE
-from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.kernel.detect.features import Feature
+from torquewatch.monitor.kernel.estimate.constants import BANK_STAGES, PRIOR_SHARE
+from torquewatch.monitor.kernel.estimate.observer import FIRST_TAPPED_BAND, Band
+from torquewatch.monitor.kernel.intake.constants import FROZEN_S
 from torquewatch.monitor.kernel.state import Setup
 from torquewatch.monitor.permit.causes import STOPPING, Cause, mask
 from torquewatch.monitor.setup.adjustable import configured_thresholds, droppable_kg

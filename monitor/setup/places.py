@@ -16,9 +16,9 @@ from torquewatch.config.settings import ForceBounds, Load, Profile, Settings, Ve
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import shaped
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.kernel.estimate.expected import MAX_PLACES, Kind, Place
+from torquewatch.monitor.kernel.allow.expected import MAX_PLACES, Kind, Place
+from torquewatch.monitor.kernel.allow.places import MAX_LEVELS, PROFILE_PLACE
 from torquewatch.monitor.kernel.state import Setup
-from torquewatch.monitor.kernel.work import MAX_LEVELS, PROFILE_PLACE
 from torquewatch.records import Array, Payload
 
 Known = LoadStation | PressStation | Taught

@@ -12,7 +12,7 @@ from torquewatch.loading import load_robot
 from torquewatch.monitor.arm.model import nominal_model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
-from torquewatch.monitor.kernel.intake.sample import SLIDE_M_PER_RAD
+from torquewatch.monitor.kernel.motion import SLIDE_M_PER_RAD
 from torquewatch.monitor.setup.adjustable import configured_thresholds
 from torquewatch.terminal import show, show_table, tell
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torquewatch.monitor.kernel.estimate.observer import BANK_RATE, BANK_STAGES
+from torquewatch.monitor.kernel.estimate.constants import BANK_RATE, BANK_STAGES
 from torquewatch.records import Array
 
 RIDGE = 1e-4

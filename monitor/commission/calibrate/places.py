@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from torquewatch.config.calibration_work import Region
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.kernel.intake.sample import SLIDE_M_PER_RAD
+from torquewatch.monitor.kernel.motion import SLIDE_M_PER_RAD
 from torquewatch.records import Array, Mask, Recording
 
 # Poses that differ by less than this in every joint are one place.

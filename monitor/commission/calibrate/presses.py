@@ -22,7 +22,7 @@ from torquewatch.monitor.commission.calibrate.places import (
 from torquewatch.monitor.commission.calibrate.touches import labelled
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch, deal, survey
-from torquewatch.monitor.kernel.estimate.handover import MOVING_RAD_S
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Recording
 

@@ -12,8 +12,8 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.calibrate.thresholds import MAX_MARGIN, Pair
 from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey
-from torquewatch.monitor.kernel.detect.thresholds import Feature
-from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.kernel.detect.features import Feature
+from torquewatch.monitor.kernel.intake.constants import FROZEN_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 

@@ -21,7 +21,7 @@ from torquewatch.monitor.commission.calibrate.thresholds import Pair, learn_thre
 from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey, deal, survey
-from torquewatch.monitor.kernel.intake.frozen import FROZEN_S
+from torquewatch.monitor.kernel.intake.constants import FROZEN_S
 from torquewatch.monitor.setup.peak_limits import raised_limits
 from torquewatch.records import Array, Recording
 

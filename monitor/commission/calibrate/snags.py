@@ -11,7 +11,7 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import inside, offsets, per_rad, region_around
 from torquewatch.monitor.commission.calibrate.presses import TOOL_SHARES
-from torquewatch.monitor.kernel.work import SAME_WAY
+from torquewatch.monitor.kernel.allow.constants import SAME_WAY
 from torquewatch.records import Array
 
 MARGIN_RAD = 0.04

@@ -12,7 +12,7 @@ from torquewatch.monitor.commission.calibrate.envelope import upper_envelope
 from torquewatch.monitor.commission.calibrate.filters import matched_taps
 from torquewatch.monitor.commission.calibrate.motion import Motion
 from torquewatch.monitor.commission.fitting.stretches import BIN_S, Fold, Stretch
-from torquewatch.monitor.kernel.detect.thresholds import FEATURES, Feature
+from torquewatch.monitor.kernel.detect.features import FEATURES, Feature
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array

@@ -28,7 +28,7 @@ from torquewatch.monitor.commission.fitting.stretches import (
     near_contact,
     survey,
 )
-from torquewatch.monitor.kernel.estimate.drive import REST_SPEED
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Recording
 
@@ -66,7 +66,6 @@ JOINED_BINS = 15
 # A knock that comes this often at one place of the motion is the program's own.
 RECURRENCES = 3
 SAME_PLACE_RAD = 0.05
-MOVING_SPEED = 0.05
 
 
 @dataclass(frozen=True)
@@ -264,7 +263,7 @@ def _starts_or_halts(dq: Array, row: int) -> bool:
     before, after = dq[max(0, row - JOLT_BINS) : row + 1], dq[row : row + JOLT_BINS]
     first, second = np.median(before, axis=0), np.median(after, axis=0)
     speed = np.maximum(np.abs(first), np.abs(second))
-    is_main = speed > max(REST_SPEED, MAIN_SHARE * speed.max())
+    is_main = speed > max(SLIDING_RAD_S, MAIN_SHARE * speed.max())
     return bool((is_main & (np.abs(second - first) > HALTING_SHARE * speed)).any())
 
 
@@ -274,7 +273,7 @@ def _recurs(knocks: Sequence[tuple[_Residual, slice]]) -> Mask:
         return np.zeros(0, dtype=bool)
     places = np.array([one.q[rows.start] for one, rows in knocks])
     around = [one.dq[max(0, r.start - JOLT_BINS) : r.stop + JOLT_BINS] for one, r in knocks]
-    moves = np.array([np.abs(dq.mean(axis=0)).max() > MOVING_SPEED for dq in around])
+    moves = np.array([np.abs(dq.mean(axis=0)).max() > MOVING_RAD_S for dq in around])
     near = KDTree(places).query_ball_point(places, SAME_PLACE_RAD, np.inf, return_length=True)
     return np.asarray(moves & (near >= RECURRENCES))
 

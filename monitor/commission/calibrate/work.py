@@ -26,8 +26,7 @@ from torquewatch.monitor.commission.calibrate.places import (
 from torquewatch.monitor.commission.calibrate.presses import LEAST_SEEN, find_presses
 from torquewatch.monitor.commission.calibrate.touches import find_touches, labelled
 from torquewatch.monitor.commission.fitting.stretches import Stretch, survey
-from torquewatch.monitor.kernel.estimate.handover import MOVING_RAD_S
-from torquewatch.monitor.kernel.work import HANDING_RAD_S
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S, UNDER_WAY_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Payload, Recording
 from torquewatch.signals import PAYLOAD_STEP_KG
@@ -130,7 +129,7 @@ def _without_found_load(index: int, whole: Stretch, loads: Loads, nominal: Model
 
 
 def _load_stations(loads: Loads, wholes: Sequence[Stretch], nominal: Model) -> list[LoadStation]:
-    stations, is_slow = [], [_speed(whole, nominal) < HANDING_RAD_S for whole in wholes]
+    stations, is_slow = [], [_speed(whole, nominal) < UNDER_WAY_RAD_S for whole in wholes]
     for before, after in dict.fromkeys((change.before, change.after) for change in loads.changes):
         poses = np.array([c.q for c in loads.changes if (c.before, c.after) == (before, after)])
         for group in grouped(nominal, poses):

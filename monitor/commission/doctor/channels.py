@@ -9,12 +9,12 @@ import numpy as np
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.doctor.findings import Code
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import Array, Mask, Recording
 
 DEGREE = math.pi / 180
 # Of a joint that turns freely, or whose URDF gives no limit.
 USUAL_SPEED = 5.0
-MOVING_SPEED = 0.05
 CHORD_S = 0.1
 # A healthy M0609 holds one joint's readings for 80 ms in motion.
 FROZEN_S = 0.5
@@ -76,7 +76,7 @@ def find_units(
     degrees = (too_far | too_fast) & ~robot.slides
     # A joint near zero cannot tell, unless it moves as radians would.
     others = (degrees.sum() >= 2) & ~degrees & ~robot.slides
-    others &= (speed < MOVING_SPEED) | (2 * degrees.sum() >= robot.n)
+    others &= (speed < MOVING_RAD_S) | (2 * degrees.sum() >= robot.n)
     notes = [
         (
             j,
@@ -97,7 +97,7 @@ def _velocity_factors(
     shown: Array, reported: Array, to_si: Array, notes: list[tuple[int, Code, str]]
 ) -> Array:
     factors = np.full(len(to_si), np.nan)
-    for j, moving in enumerate((np.abs(shown) > MOVING_SPEED).T):
+    for j, moving in enumerate((np.abs(shown) > MOVING_RAD_S).T):
         if moving.sum() < 10:
             continue
         low, ratio, high = np.quantile(reported[moving, j] / shown[moving, j], [0.25, 0.5, 0.75])
@@ -132,7 +132,7 @@ def find_frozen(runs: Sequence[Recording], model: Model) -> dict[int, str]:
     found = {}
     for run in runs:
         steps, moves = np.diff(run.t), np.diff(run.q, axis=0)
-        fast = np.abs(moves) / steps[:, None] > MOVING_SPEED
+        fast = np.abs(moves) / steps[:, None] > MOVING_RAD_S
         same_q, same_tau = moves == 0, np.diff(run.tau, axis=0) == 0
         for j in range(model.robot.n):
             at_end = np.isin(run.tau[1:, j], (run.tau[:, j].min(), run.tau[:, j].max()))
@@ -148,7 +148,7 @@ def find_frozen(runs: Sequence[Recording], model: Model) -> dict[int, str]:
                 "Its torque stays the same for {:.1f} s of its own motion.": (stuck, fast[:, j]),
                 "Its position stays the same for {:.1f} s while it reports a speed.": (
                     same_q[:, j],
-                    claims > 2 * MOVING_SPEED,
+                    claims > 2 * MOVING_RAD_S,
                 ),
             }
             for text, (same, moving) in cases.items():

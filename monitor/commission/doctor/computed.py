@@ -14,7 +14,7 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.doctor.channels import resolution
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
 from torquewatch.monitor.commission.doctor.smoothing import STEP_S
-from torquewatch.monitor.commission.doctor.trial import MOVING_SPEED, Trial, rms
+from torquewatch.monitor.commission.doctor.trial import TURNING_RAD_S, Trial, rms
 from torquewatch.records import Array, Mask, Recording
 
 # Both are shares of the torque's RMS, as a median over the joints. Real motor currents have a noise
@@ -113,7 +113,7 @@ def _noise(runs: Sequence[Recording], model: Model, period_s: float) -> _Noise:
 
 def _moving(run: Recording, rows: np.ndarray) -> np.ndarray:
     travel = np.abs(run.q[rows[:, -1]] - run.q[rows[:, 0]])
-    return np.asarray(travel > MOVING_SPEED * (run.t[rows[:, -1:]] - run.t[rows[:, :1]]))
+    return np.asarray(travel > TURNING_RAD_S * (run.t[rows[:, -1:]] - run.t[rows[:, :1]]))
 
 
 def _ripples(run: Recording, rows: np.ndarray, model: Model) -> tuple[Array, np.ndarray]:
@@ -134,7 +134,7 @@ def _fits_exactly(trial: Trial, joints: Mask) -> bool:
     """Whether some masses and friction explain these joints' torques."""
     regressors, errors = trial.model.rigid.regressors(*trial.states), []
     for j in map(int, np.flatnonzero(joints)):
-        rows = np.abs(trial.states[1][:, j]) > MOVING_SPEED
+        rows = np.abs(trial.states[1][:, j]) > TURNING_RAD_S
         rows &= np.abs(trial.smoothed.sliding[:, j]) > 0.9
         if rows.sum() >= LEAST_ROWS:
             columns = np.hstack([regressors[:, j], trial.drive_columns(j)])[rows]

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from torquewatch.monitor.commission.doctor.channels import MOVING_SPEED, resolution
+from torquewatch.monitor.commission.doctor.channels import resolution
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import Array, Recording
 
 LEAST_RATE_HZ = 45.0
@@ -61,7 +62,7 @@ def _hold_times(runs: Sequence[Recording], part: str, least: int) -> Array:
         for run in runs:
             values = getattr(run, part)[:, j]
             new = 1 + np.flatnonzero(np.diff(values))
-            moving = np.abs(np.diff(run.q[new, j])) > MOVING_SPEED * np.diff(run.t[new])
+            moving = np.abs(np.diff(run.q[new, j])) > MOVING_RAD_S * np.diff(run.t[new])
             spans.append(np.diff(run.t[new])[moving])
             sizes.append(np.abs(np.diff(values[new]))[moving])
         span, size = np.concatenate(spans), np.concatenate(sizes)

@@ -24,7 +24,8 @@ ROTOR, FRICTION, OFFSET, STICTION = 0.08, 0.25, 0.03, 0.09
 LOAD_FRICTION = 0.3
 # Of the arm's mass: a tool that nobody would think of declaring.
 SMALL_TOOL = 0.04
-MOVING_SPEED = 0.03
+# A trial smooths its speeds, which takes the peaks off slow moves.
+TURNING_RAD_S = 0.03
 USUAL_SPEED = 0.4
 MOVING_SHARE = 0.03
 # With less than this share of the joints in motion, almost any mistake could explain the data.
@@ -104,7 +105,7 @@ class Trial:
 
     @cached_property
     def moves(self) -> Mask:
-        moving: Mask = (np.abs(self.states[1]) > MOVING_SPEED).mean(axis=0) > MOVING_SHARE
+        moving: Mask = (np.abs(self.states[1]) > TURNING_RAD_S).mean(axis=0) > MOVING_SHARE
         return moving
 
     @property
@@ -115,7 +116,7 @@ class Trial:
     def reverses(self) -> Mask:
         """Friction shows only so. One way, it cannot be told from an offset."""
         speeds = self.states[1]
-        both: Mask = (speeds.max(axis=0) > MOVING_SPEED) & (speeds.min(axis=0) < -MOVING_SPEED)
+        both: Mask = (speeds.max(axis=0) > TURNING_RAD_S) & (speeds.min(axis=0) < -TURNING_RAD_S)
         return both & self.moves
 
     @cached_property

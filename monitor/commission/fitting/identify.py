@@ -14,13 +14,8 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.fitting.physical import made_physical, nearest_physical
 from torquewatch.monitor.commission.fitting.ripple import ripple_frequency
 from torquewatch.monitor.commission.fitting.stretches import Fold, Stretch
-from torquewatch.monitor.kernel.estimate.drive import (
-    FIRST_RIPPLE,
-    LOAD_RIPPLE_TERMS,
-    REST_SPEED,
-    TERMS,
-    Term,
-)
+from torquewatch.monitor.kernel.estimate.drive import FIRST_RIPPLE, LOAD_RIPPLE_TERMS, TERMS, Term
+from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 
@@ -94,7 +89,7 @@ def _evidence(stretches: Sequence[Stretch], model: Model) -> Evidence:
         # A mean across the turn of a continuous joint would be half a turn off.
         q = np.where(model.robot.wraps, stretch.bins(seen["q"])[:, stretch.stride // 2], q)
         rigid = model.rigid.regressors(q, dq, terms[:, Term.ROTOR])
-        weight = duration[:, None] * np.where(np.abs(dq) > REST_SPEED, 1.0, STICKING_WEIGHT)
+        weight = duration[:, None] * np.where(np.abs(dq) > SLIDING_RAD_S, 1.0, STICKING_WEIGHT)
         for j in range(n if len(q) else 0):
             columns = np.column_stack([rigid[:, j], terms[:, :, j], tau[:, j]])
             columns *= (duration / duration.mean())[:, None]
@@ -172,7 +167,7 @@ def _ripple(stretches: Sequence[Stretch], model: Model) -> Array:
         error = seen["tau"] - seen["predicted"]
         rows.append(np.stack([seen["q"], seen["dq"], error, seen["gravity"]])[:, stretch.usable])
     q, dq, error, load = np.concatenate(rows, axis=1)
-    moving = np.abs(dq) > REST_SPEED + 3 * model.velocity_noise
+    moving = np.abs(dq) > SLIDING_RAD_S + 3 * model.velocity_noise
     return np.array(
         [
             ripple_frequency(q[when, j], error[when, j], load[when, j])

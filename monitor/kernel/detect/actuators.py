@@ -4,7 +4,25 @@ import math
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, FlagPerJoint, PerJoint, Record
-from torquewatch.monitor.kernel.detect.thresholds import Features, Thresholds
+from torquewatch.monitor.kernel.detect.constants import (
+    COLLAPSE_SHARE,
+    COLLAPSED_S,
+    DEAD_S,
+    DEAD_SHARE,
+    FALLING_SHARE,
+    FALLING_WEIGHT_SHARE,
+    LONE_FALL,
+    MISSED_SHARE,
+    RECENT_TORQUE_RATE,
+    TORQUE_RATE,
+    WEAK_MISFIT,
+    WEAK_S,
+    WEAK_SHARE,
+    WEAK_SPREAD,
+    ZERO_S,
+)
+from torquewatch.monitor.kernel.detect.features import Features
+from torquewatch.monitor.kernel.detect.thresholds import Thresholds
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.estimate.observer import Band, Observer
@@ -14,25 +32,6 @@ from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.monitor.permit.freshness import Clock
 
-SMOOTHING_RATE = 80.0
-MEMORY_RATE = 16.0
-# A push or a hard brake can take a joint's torque through zero, but not drop it there at once.
-DEAD_SHARE = 0.04
-COLLAPSE_SHARE = 0.33
-COLLAPSED_S = 0.1
-DEAD_S = 1.0
-FALLING_SHARE = 0.65
-FALLING_WEIGHT_SHARE = 0.08
-# A reading of exactly zero is no noise and no push, so it counts even below the thresholds.
-MISSED_SHARE = 0.04
-ZERO_S = 0.25
-# A joint that falls speeds up this many times as fast as any other.
-LONE_FALL = 2.0
-
-WEAK_S = 1.5
-WEAK_SHARE = 0.2
-WEAK_SPREAD = 0.5
-WEAK_MISFIT = 0.4
 SEVERAL_JOINTS = -2
 
 
@@ -66,7 +65,7 @@ def check_dead_drive(
     events: Events,
 ) -> None:
     """Notice a joint that gives no torque at all where it should give a lot."""
-    smooth, memory = gain(SMOOTHING_RATE, clock.dt), gain(MEMORY_RATE, clock.dt)
+    smooth, memory = gain(TORQUE_RATE, clock.dt), gain(RECENT_TORQUE_RATE, clock.dt)
     for j in range(arm.n):
         actuators.smooth_tau[j] += smooth * (sample.tau[j] - actuators.smooth_tau[j])
         actuators.recent_tau[j] += memory * (sample.tau[j] - actuators.recent_tau[j])

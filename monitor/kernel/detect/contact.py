@@ -2,6 +2,19 @@
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
+from torquewatch.monitor.kernel.allow.constants import FAINT_S, FAINT_SHARE
+from torquewatch.monitor.kernel.detect.constants import (
+    BASELINE_RATE,
+    HELD_SHARE,
+    LET_GO_BASELINE_RATE,
+    LET_GO_SHARE,
+    LOADED_SHARE,
+    RELEASE_S,
+    RELEASE_SHARE,
+    RING_FADE_RATE,
+    RINGING_SHARE,
+    TOUCHED_BASELINE_RATE,
+)
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, Band, Observer
@@ -11,23 +24,6 @@ from torquewatch.monitor.permit.events import Events, close, is_open, latest, re
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 
-# A touch lasts until every band has stayed below this share of its contact threshold.
-RELEASE_SHARE = 0.7
-RELEASE_S = 0.06
-# It also lasts while the quiet band stays this far from where it was before the touch.
-HELD_SHARE = 0.6
-LET_GO_SHARE = 0.25
-# An arm rings when it is let go. Below this share of the collision threshold that ends the touch,
-# and the next contact must stand out from the ring. The collision threshold does not change.
-RINGING_SHARE = 0.6
-RING_FADE_RATE = 2.0
-# A push can leave stiction wound up, so that the model's own error shows. A torque that is steady
-# and under this share of the threshold would not have stopped the arm, so it does not bar a reset.
-FAINT_SHARE, FAINT_S = 0.85, 0.5
-BASELINE_RATE = 5.0
-TOUCHED_BASELINE_RATE = 0.5
-LET_GO_BASELINE_RATE = 25.0
-LOADED_SHARE = 0.4
 TOUCH_CAUSES = mask([Cause.CONTACT, Cause.COLLISION])
 
 

@@ -5,6 +5,11 @@ import math
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.detect.actuators import Actuators
+from torquewatch.monitor.kernel.detect.constants import (
+    FORCE_RELEASE_SHARE,
+    LIMIT_RELEASE_SHARE,
+    LIMIT_SIGMAS,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.wrench import ToolWrench
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
@@ -12,12 +17,6 @@ from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
 from torquewatch.monitor.permit.freshness import Clock
-
-# An open event lasts down to this share, so that torque hovering at its limit gives one event.
-RELEASE_SHARE = 0.95
-FORCE_RELEASE_SHARE = 0.9
-# A limit that is lower than the estimate's own error would stop the arm for nothing.
-LIMIT_SIGMAS = 4.0
 
 
 class Limits(Record):
@@ -41,8 +40,8 @@ def check_limits(
     """The continuous limit applies to the RMS torque, as the heat in a winding does."""
     nearness = 0.0
     warming = gain(1.0 / limits.window_s, clock.dt)
-    peak_share = RELEASE_SHARE if is_open(events, Cause.PEAK_TORQUE) else 1.0
-    rms_share = RELEASE_SHARE if is_open(events, Cause.CONTINUOUS_TORQUE) else 1.0
+    peak_share = LIMIT_RELEASE_SHARE if is_open(events, Cause.PEAK_TORQUE) else 1.0
+    rms_share = LIMIT_RELEASE_SHARE if is_open(events, Cause.CONTINUOUS_TORQUE) else 1.0
     for j in range(arm.n):
         size = abs(sample.tau[j])
         actuators.heat[j] += warming * (size * size - actuators.heat[j])

@@ -9,13 +9,27 @@ from typing import Annotated
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, NO_JOINT, Record, Triple
 from torquewatch.monitor.kernel.algebra import fit, invert_root
+from torquewatch.monitor.kernel.detect.constants import (
+    ARM_LOAD_SHARE,
+    CLEARLY_BETTER,
+    LEVER_SHARE,
+    LOADED_SIGMAS,
+    MOST_MISFIT,
+    OWN_LOAD_SHARE,
+    RESOLVED_SHARE,
+    RETELL_GROWTH,
+    RETELL_S,
+    RULED_OUT,
+    SHAKE_SHARE,
+    TOOL_SHARE,
+)
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES
-from torquewatch.monitor.kernel.detect.thresholds import Features
+from torquewatch.monitor.kernel.detect.features import Features
+from torquewatch.monitor.kernel.estimate.constants import STICTION_SIGMA
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, tip_motion, torque_per_force
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.estimate.sensor import Sensor
 from torquewatch.monitor.kernel.estimate.wrench import (
-    STICTION_SIGMA,
     FitTable,
     JointMatrix,
     ToolWrench,
@@ -28,27 +42,7 @@ from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 
 FORCE_CAUSES = TOUCH_CAUSES | mask([Cause.FORCE_LIMIT])
-LOADED_SIGMAS = 5.0
-# A blow shakes the arm, and the model errs by this share of the shaking.
-SHAKE_SHARE = 0.1
-# A link beyond is named only if it explains the joints this much better, as a chi-square.
-CLEARLY_BETTER = 9.0
 POINTS = 5
-# Of the reach: a tool is taken to go on this far past the tip.
-TOOL_SHARE = 0.15
-# Under load a joint's torque errs by these shares of its own load, and of the arm's largest.
-OWN_LOAD_SHARE, ARM_LOAD_SHARE = 0.05, 0.02
-# A place of contact is ruled out if it explains the joints this much worse, as a chi-square.
-RULED_OUT = 4.0
-# Beyond this chi-square the touch is no single force at all, but a twist or a grip.
-MOST_MISFIT = 100.0
-# A force is resolved if its standard error, with the doubt about its place, is within this share.
-RESOLVED_SHARE = 0.5
-# It must also have a lever of this share of the reach. One that passes nearer to every axis is
-# mostly borne by the structure, and a twist of the tool would read as a great force.
-LEVER_SHARE = 0.15
-# An event is told of its touch after this long, and again each time that it has grown this much.
-TELLING_S, TELLING_GROWTH = 0.15, 1.15
 
 
 class Touch(Record):
@@ -128,7 +122,7 @@ def _whiten(arm: Arm, fitting: WrenchFitting, observer: Observer, touch: Touch) 
 def _resolved_force(
     arm: Arm, fitting: WrenchFitting, links: Links, torque: Array, work: Array, touch: Touch
 ) -> float:
-    """Return the size of the one force that best explains `torque`, or 0 if that is in doubt.
+    """Return the size of the one force that best explains `torque`, or 0 if that is uncertain.
 
     The tool's wrench will not do: it trades a moment for thousands of newtons near a singular
     pose, and so it does for a touch on the arm's body.
@@ -230,7 +224,7 @@ def follow_touch(
 def _tell(clock: Clock, touch: Touch, events: Events) -> None:
     if is_open(events, Cause.COLLISION) or is_open(events, Cause.FORCE_LIMIT):
         touch.lasted_s += clock.dt
-    if touch.lasted_s >= TELLING_S and touch.peak_share > TELLING_GROWTH * touch.told_share:
+    if touch.lasted_s >= RETELL_S and touch.peak_share > RETELL_GROWTH * touch.told_share:
         touch.lasted_s, touch.told_share = 0.0, touch.peak_share
         for cause in (Cause.COLLISION, Cause.FORCE_LIMIT):
             if is_open(events, cause):

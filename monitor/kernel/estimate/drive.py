@@ -9,21 +9,21 @@ from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
+from torquewatch.monitor.kernel.estimate.constants import (
+    COULOMB_SPEED,
+    DAHL_DISTANCES,
+    DAHL_FADE_RATES,
+    FLEX_RATES,
+    NOISE_SIGMAS,
+    SOFT_COULOMB_SPEED,
+    STICKING_FADE_RATE,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import clip, gain, larger
+from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-COULOMB_SPEED = 0.003
-SOFT_COULOMB_SPEED = 0.05
-# Each Dahl state reverses over its own distance, and the finer ones fade at rest.
-DAHL_DISTANCES = (2e-5, 2e-4, 2e-3)
-DAHL_FADE_RATES = (1.0, 0.3, 0.0)
-REST_SPEED = 0.01
-STICKING_FADE_RATE = 30.0
-FLEX_RATES = (22.0, 170.0)
-NOISE_SIGMAS = 2.0
 
 
 class Term(IntEnum):
@@ -99,7 +99,7 @@ class Drives(Record):
 def restart_drives(arm: Arm, sample: CurrentSample, links: Links, drives: Drives) -> None:
     for j in range(arm.n):
         drives.last_momentum[j], drives.last_dq[j] = links.momentum[j], sample.dq[j]
-        if abs(sample.dq[j]) > REST_SPEED + NOISE_SIGMAS * arm.velocity_noise[j]:
+        if abs(sample.dq[j]) > SLIDING_RAD_S + NOISE_SIGMAS * arm.velocity_noise[j]:
             for k in range(len(DAHL_DISTANCES)):
                 drives.terms[FIRST_DAHL + k, j] = math.copysign(1.0, sample.dq[j])
 
@@ -117,7 +117,9 @@ def _friction_terms(
         v = sample.dq[j] - clip(sample.dq[j], -noise, noise)
         speed = abs(v)
         sliding = v / (speed + COULOMB_SPEED)
-        drives.sticking[j] = larger(1.0 / (1.0 + (v / REST_SPEED) ** 2), fade * drives.sticking[j])
+        drives.sticking[j] = larger(
+            1.0 / (1.0 + (v / SLIDING_RAD_S) ** 2), fade * drives.sticking[j]
+        )
 
         terms[Term.VISCOUS, j] = v
         terms[Term.CURVED, j] = math.copysign(math.sqrt(speed), v)

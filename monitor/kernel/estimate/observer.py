@@ -5,40 +5,24 @@ on the momentum that each step leaves unexplained. That difference is formed onc
 several filters. A residual has the sign of the torque that the surroundings put on the arm.
 """
 
-import math
 from enum import IntEnum
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
-from torquewatch.monitor.kernel.estimate.drive import (
-    NOISE_SIGMAS,
-    REST_SPEED,
-    DriveModel,
-    Drives,
-    Term,
+from torquewatch.monitor.kernel.estimate.constants import (
+    BANK_RATE,
+    BANK_STAGES,
+    BASELINE_START_S,
+    IMPACT_RATE,
+    OBSERVER_RATE,
+    STEADY_RATE,
 )
-from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
-from torquewatch.monitor.kernel.intake.sample import CurrentSample
+from torquewatch.monitor.kernel.estimate.drive import Drives, Term
+from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.maths import clip, gain, larger
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-OBSERVER_RATE = 60.0
-STEADY_RATE = 28.0
-IMPACT_RATE = 700.0
-BANK_RATE = 100.0
-# Above 1, a joint that creeps one way must feel some friction against it.
-CREEP_WEIGHT = 1.3
-BASELINE_START_S = 0.1
-SETTLING_S = 0.2
-SPIKE_SHARE = 0.1
-BRAKED_SPEED_SHARE = 0.8
-BRAKING_S = 0.016
-HALTED_SPEED_SHARE = 0.3
-HALTED_JOINTS = 3
-HALTING_S = 0.04
-BANK_STAGES = 8
 
 
 class Band(IntEnum):
@@ -81,108 +65,24 @@ class Observer(Record):
 
 
 @compiled
-def centred_residual(sample: CurrentSample, drives: Drives, j: int) -> float:
-    return float(drives.predicted[j] - drives.sticking[j] * drives.friction[j] - sample.tau[j])
-
-
-@compiled
-def stiction_range(drives: Drives, j: int, slack: float) -> tuple[float, float]:
-    creep = CREEP_WEIGHT * drives.terms[Term.DAHL_FINE, j]
-    return slack * (larger(creep, 0.0) - 1.0), slack * (1.0 - larger(-creep, 0.0))
-
-
-@compiled
-def _beyond_stiction(
-    model: DriveModel,
-    sample: CurrentSample,
-    links: Links,
-    drives: Drives,
-    observer: Observer,
-    j: int,
-) -> float:
-    """Return the least external torque that explains the joint.
-
-    A joint that sticks can hold any friction within a range, so torque inside that range shows
-    nothing. The slightest creep tells which half of the range applies.
-    """
-    gravity = links.gravity[j]
-    stiction = (
-        model.stiction[j]
-        + model.stiction_load[j] * abs(gravity)
-        + model.stiction_signed_load[j] * gravity
-        + model.stiction_added_load[j] * drives.added_weight[j]
-    )
-    observer.stiction[j] = larger(stiction, 0.0)
-    slack = drives.sticking[j] * observer.stiction[j]
-    centred = centred_residual(sample, drives, j)
-    # Where the middle of the range is unknown, so are its halves.
-    unseen = drives.sticking[j] * model.unseen_stiction[j]
-    observer.slack[j], observer.centred[j] = slack + unseen, centred
-    centred += drives.extra_friction[j]
-    low, high = stiction_range(drives, j, slack)
-    return float(centred + clip(-centred, low - unseen, high + unseen))
-
-
-@compiled
-def _read_raw(
-    arm: Arm,
-    model: DriveModel,
-    clock: Clock,
-    sample: CurrentSample,
-    links: Links,
-    drives: Drives,
-    observer: Observer,
-) -> None:
-    """Set `raw`, but hold it for a moment when a drive brakes with a spike of torque.
-
-    A programmed hard stop does that. A hit that slows the arm has the other sign, so does not
-    wait, unless three or more joints move and together lose their speed within one sample.
-    """
-    braking, moving, speeds, kept = False, 0, 0.0, 0.0
-    for j in range(arm.n):
-        observer.fresh[j] = _beyond_stiction(model, sample, links, drives, observer, j)
-        heading = math.copysign(1.0, observer.raw_dq[j])
-        speed = heading * observer.raw_dq[j]
-        halts = speed > REST_SPEED and heading * sample.dq[j] < BRAKED_SPEED_SHARE * speed
-        if speed > REST_SPEED + NOISE_SIGMAS * arm.velocity_noise[j]:
-            # A blow throws a light wrist back fast, which must not outweigh joints that go on.
-            kept += larger(heading * sample.dq[j], -speed)
-            moving, speeds = moving + 1, speeds + speed
-        braking |= (
-            halts and heading * (observer.fresh[j] - observer.raw[j]) > SPIKE_SHARE * arm.scale[j]
-        )
-    all_halt = moving >= HALTED_JOINTS and kept < HALTED_SPEED_SHARE * speeds
-    holds = (braking or all_halt) and clock.settled
-    observer.braking_s = observer.braking_s + clock.dt if holds else 0.0
-    if 0 < observer.braking_s < (HALTING_S if all_halt else BRAKING_S):
-        return
-    for j in range(arm.n):
-        observer.raw[j], observer.raw_dq[j] = observer.fresh[j], sample.dq[j]
-
-
-@compiled
 def observe(
     arm: Arm,
-    model: DriveModel,
     filters: Filters,
     clock: Clock,
-    sample: CurrentSample,
-    links: Links,
     drives: Drives,
     observer: Observer,
     baseline_rate: float,
     bounds: Array,
 ) -> None:
-    """Update `external` and each band of `residual`. The baseline stays within `bounds`."""
+    """Filter `raw` into `external` and the bands. The baseline stays within `bounds`."""
     dt = clock.dt
     quick_gain, steady = gain(OBSERVER_RATE, dt), gain(STEADY_RATE, dt)
     impact, bank = gain(IMPACT_RATE, dt), gain(BANK_RATE, dt)
     baseline = gain(baseline_rate, dt)
-    _read_raw(arm, model, clock, sample, links, drives, observer)
     for j in range(arm.n):
         raw = observer.raw[j]
         observer.external[j] += quick_gain * (raw - observer.external[j])
-        # Detection gives stiction the benefit of the doubt. A force wants the likeliest value.
+        # Detection assumes the most forgiving stiction. A force wants the likeliest.
         held = drives.sticking[j] * observer.stiction[j] * drives.terms[Term.DAHL_FINE, j]
         likeliest = observer.centred[j] + held
         observer.felt[j] += quick_gain * (likeliest - observer.felt[j])

@@ -10,6 +10,24 @@ from typing import Annotated
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
+from torquewatch.monitor.kernel.estimate.constants import (
+    BLOCK_MISFIT_SHARE,
+    BLOCK_S,
+    CENTRE_SIGMA,
+    MAX_CENTRE,
+    MAX_WINDOW_S,
+    MIN_SIGMA_SHARE,
+    MIN_WINDOW_S,
+    MOVING_DRIFT_SHARE,
+    PATIENCE_S,
+    PRECISE_KG,
+    PRECISE_SHARE,
+    SIGNIFICANT_SIGMAS,
+    STICTION_SIGMA,
+    STILL_TRAVEL,
+    THRESHOLD_SIGMAS,
+    TRAVEL_PER_READING,
+)
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -25,27 +43,6 @@ from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, close, is_open, latest, report
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-BLOCK_S = 0.25
-# Longer than a person pushes evenly.
-MIN_WINDOW_S = 2.0
-PATIENCE_S = 10.0
-MAX_WINDOW_S = 30.0
-# Model error changes with the pose, so travel brings new evidence and waiting does not.
-TRAVEL_PER_READING = 1.0
-STILL_TRAVEL = 0.005
-
-THRESHOLD_SIGMAS = 4.0
-MIN_SIGMA_SHARE = 0.002
-STICTION_SIGMA_SHARE = 0.6
-# Of the arm's reach.
-CENTRE_SIGMA = 0.1
-MAX_CENTRE = 0.35
-MISFIT_SHARE = 0.05
-MOVING_DRIFT_SHARE = 0.1
-PRECISE_KG = 0.08
-PRECISE_SHARE = 0.03
-SIGNIFICANT_SIGMAS = 5.0
 
 PAYLOAD_UNKNOWNS = 4
 RIGHT_SIDE, UNIT_SIDE = PAYLOAD_UNKNOWNS, PAYLOAD_UNKNOWNS + 1
@@ -114,9 +111,7 @@ def add_tick(
         sigma = larger(
             thresholds.steady_error[j] / THRESHOLD_SIGMAS, MIN_SIGMA_SHARE * arm.scale[j]
         )
-        payload.block_variance[j] += dt * (
-            sigma**2 + (STICTION_SIGMA_SHARE * observer.slack[j]) ** 2
-        )
+        payload.block_variance[j] += dt * (sigma**2 + (STICTION_SIGMA * observer.slack[j]) ** 2)
     payload.block_s += dt
     if payload.block_s >= BLOCK_S:
         _end_block(arm, observer, thresholds, payload, events)
@@ -160,7 +155,9 @@ def _block_agrees(arm: Arm, payload: PayloadFit) -> bool:
         for k in range(PAYLOAD_UNKNOWNS):
             fitted += payload.block_rows[j, k] * payload.fit[k]
         miss, variance = payload.block_torque[j] - fitted, payload.block_variance[j]
-        if not abs(miss) <= THRESHOLD_SIGMAS * math.sqrt(variance) + MISFIT_SHARE * abs(fitted):
+        if not abs(miss) <= THRESHOLD_SIGMAS * math.sqrt(variance) + BLOCK_MISFIT_SHARE * abs(
+            fitted
+        ):
             fits = False
         information += payload.block_rows[j, 0] ** 2 / variance
         pull += payload.block_rows[j, 0] * miss / variance

@@ -6,6 +6,13 @@ from typing import Annotated
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
+from torquewatch.monitor.kernel.estimate.constants import (
+    DISAGREEING_S,
+    OBSERVER_RATE,
+    SAME_S,
+    SHAKING_M_S,
+    WRIST_JOINTS,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
     Links,
@@ -13,7 +20,7 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
     tip_motion,
     torque_per_force,
 )
-from torquewatch.monitor.kernel.estimate.observer import OBSERVER_RATE, Band, Observer
+from torquewatch.monitor.kernel.estimate.observer import Band, Observer
 from torquewatch.monitor.kernel.estimate.wrench import ForceAndMoment, ToolWrench
 from torquewatch.monitor.kernel.maths import add, combine, cross, dot, gain, row, set_row, times
 from torquewatch.monitor.permit.causes import Cause
@@ -21,11 +28,6 @@ from torquewatch.monitor.permit.events import Events, report
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import MAX_READING, Array
 
-DISAGREEING_S = 1.0
-SAME_S = 0.5
-MOVING_SPEED = 0.1
-# Past these joints there is little arm left to touch but the tool.
-WRIST_JOINTS = 2
 # What an event's value says is wrong.
 UNUSABLE, FROZEN, DISAGREES = range(3)
 
@@ -67,7 +69,7 @@ def _is_usable(clock: Clock, sensor: Sensor, events: Events, reading: Array) -> 
 @compiled
 def _is_alive(clock: Clock, sensor: Sensor, events: Events, same: bool) -> bool:
     speed = math.sqrt(dot(row(sensor.velocity, 0), row(sensor.velocity, 0)))
-    sensor.same_s = sensor.same_s + clock.dt * (speed > MOVING_SPEED) if same else 0.0
+    sensor.same_s = sensor.same_s + clock.dt * (speed > SHAKING_M_S) if same else 0.0
     if sensor.same_s >= SAME_S:
         report(events, Cause.WRIST_SENSOR, NO_JOINT, math.nan, float(FROZEN))
     return bool(sensor.same_s < SAME_S)

@@ -13,21 +13,17 @@ from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.kernel.algebra import fit, invert_root
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
+from torquewatch.monitor.kernel.estimate.constants import (
+    HIDDEN_RATIO,
+    OBSERVER_RATE,
+    STICTION_SIGMA,
+    THRESHOLD_SIGMAS,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, tip_motion, torque_per_force
-from torquewatch.monitor.kernel.estimate.observer import OBSERVER_RATE, Observer
+from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.maths import gain, row, set_row
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-STICTION_SIGMA = 0.6
-# Thresholds widen by about this many sigmas beyond what calibration covered.
-WIDENING_SIGMAS = 4.0
-# An axis is unknown if it is this much less certain than the best, or if its standard error is
-# this share of the prior's, a third of the arm's weight. Near a singular pose all three can be.
-HIDDEN_RATIO = 12.0
-PRIOR_SHARE = 0.011
-# Without a calibration the standard errors are a cautious guess, so they may be larger.
-GUESSED_PRIOR_SHARE = 0.04
 
 JointMatrix = Annotated[Array, MAX_JOINTS, MAX_JOINTS]
 # A row for each joint: J^T, and last the residual.
@@ -60,7 +56,7 @@ def update_whitener(
         for k in range(j + 1):
             wrench.whitener[j, k] = fitting.covariance[j, k]
         wrench.whitener[j, j] += (STICTION_SIGMA * observer.slack[j]) ** 2
-        wrench.whitener[j, j] += (thresholds.widening[j] / WIDENING_SIGMAS) ** 2
+        wrench.whitener[j, j] += (thresholds.widening[j] / THRESHOLD_SIGMAS) ** 2
     invert_root(wrench.whitener, arm.n)
 
 

@@ -5,19 +5,19 @@ import math
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
+from torquewatch.monitor.kernel.intake.constants import (
+    JUMP_M,
+    JUMP_RAD,
+    LOSS_PERIODS,
+    LOSS_S,
+    UNKNOWN_SPEED,
+    UNSEEN_ACCELERATION,
+)
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, report
 from torquewatch.monitor.permit.freshness import MAX_TIME_S, Clock, Flow, break_off, check_time
 from torquewatch.records import MAX_READING, Array
-
-# Healthy recordings stay under 0.007 rad. Between slow samples, speed has more time to change.
-JUMP_RAD = 0.05
-JUMP_M = 0.02
-UNSEEN_ACCELERATION = 10.0
-UNKNOWN_SPEED = 4.0
-LOSS_S = 0.04
-LOSS_PERIODS = 4
 
 
 @compiled

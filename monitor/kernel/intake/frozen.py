@@ -5,18 +5,18 @@ import math
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
+from torquewatch.monitor.kernel.intake.constants import (
+    FROZEN_S,
+    FROZEN_TRAVEL,
+    IDLE_TORQUE_SHARE,
+    STICTION_SHARE,
+)
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source
 from torquewatch.monitor.kernel.maths import larger
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
+from torquewatch.monitor.permit.halt import HALTED_RAD_S
 from torquewatch.records import Array
-
-FROZEN_S = 0.25
-FROZEN_TRAVEL = 0.01
-FROZEN_SPEED = 0.04
-# In shares of a joint's torque scale: a change of its load that its reading must follow.
-IDLE_TORQUE_SHARE = 1e-3
-STICTION_SHARE = 0.3
 
 
 class Frozen(Record):
@@ -79,7 +79,7 @@ def check_frozen(
             if source.estimates_velocity:
                 # No joint halts within one sample, and without a trace in its torque.
                 speed = larger(speed, frozen.speed_when_changed[j])
-        stalls = sample.step[j] == 0 and speed > FROZEN_SPEED + 3 * arm.velocity_noise[j]
+        stalls = sample.step[j] == 0 and speed > HALTED_RAD_S + 3 * arm.velocity_noise[j]
         frozen.stalled_s[j] = frozen.stalled_s[j] + dt if stalls else 0.0
         if frozen.stalled_s[j] >= FROZEN_S:
             report(events, Cause.FROZEN_JOINT, j, math.nan, frozen.stalled_s[j])

@@ -6,14 +6,11 @@ from typing import Annotated
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
+from torquewatch.monitor.kernel.intake.constants import VELOCITY_RATE, VELOCITY_START_S
 from torquewatch.monitor.kernel.maths import gain, larger
+from torquewatch.monitor.kernel.motion import SLIDE_M_PER_RAD
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-VELOCITY_RATE = 150.0
-VELOCITY_START_S = 0.03
-# A sliding joint at this many m/s is as fast as a turning one at 1 rad/s.
-SLIDE_M_PER_RAD = 0.25
 
 
 class Source(Record):

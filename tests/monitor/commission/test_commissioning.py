@@ -17,7 +17,7 @@ from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.fitting.physical import is_physical
 from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
-from torquewatch.monitor.kernel.detect.evidence import LEAST_SHARE
+from torquewatch.monitor.setup.places import LEAST_SHARE
 from torquewatch.records import Recording
 
 

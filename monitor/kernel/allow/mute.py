@@ -7,26 +7,23 @@ import math
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
+from torquewatch.monitor.kernel.allow.constants import (
+    CREEP_RAD,
+    LIMP_SHARE,
+    LONG_REST_S,
+    MAX_BLIND_S,
+    PAYBACK_RATE,
+    WAKING_S,
+    WEIGHT_SHARE,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, travel_from
 from torquewatch.monitor.kernel.maths import larger
+from torquewatch.monitor.kernel.motion import UNBRAKED_RAD_S
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, close, report
 from torquewatch.monitor.permit.freshness import Clock
-
-MOVING_SPEED = 0.08
-# In shares of each joint's torque scale.
-LIMP_SHARE = 0.01
-LOADED_SHARE = 0.08
-# Drives take up the weight gradually, while the brakes let go.
-WAKING_S = 0.5
-CREEP_RAD = 0.04
-# Each change of the drives' state blinds the monitor for a while. That time adds up, and is paid
-# off by watching, or at once by a long rest.
-MAX_BLIND_S = 1.5
-PAYBACK_RATE = 0.5
-LONG_REST_S = 2.0
 
 
 class Power(Record):
@@ -49,7 +46,7 @@ def _is_limp(
     for j in range(arm.n):
         if abs(sample.tau[j]) > (2 if power.limp else 1) * LIMP_SHARE * arm.scale[j]:
             return False
-        loaded |= abs(links.gravity[j]) > LOADED_SHARE * arm.scale[j] + 2 * observer.slack[j]
+        loaded |= abs(links.gravity[j]) > WEIGHT_SHARE * arm.scale[j] + 2 * observer.slack[j]
     return loaded
 
 
@@ -68,7 +65,7 @@ def is_muted(
     limp = _is_limp(arm, sample, power, links, observer)
     if not (limp or power.drives_off or power.muted):
         return False
-    moving = sample.speed > MOVING_SPEED
+    moving = sample.speed > UNBRAKED_RAD_S
     if limp and not power.muted and not power.drives_off:
         if moving:
             return False

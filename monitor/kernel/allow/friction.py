@@ -9,25 +9,24 @@ from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
+from torquewatch.monitor.kernel.allow.constants import (
+    ERROR_SHARE,
+    FRICTION_BOUND,
+    FRICTION_ERROR_SHARE,
+    FRICTION_QUICK_RATE,
+    FRICTION_SIGMA,
+    FRICTION_SLOW_RATE,
+    INERTIA_ERROR_SHARE,
+    READING_S,
+    SLIDING_BELOW,
+    WARMING_S,
+)
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import clip, gain
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-# In shares of the calibrated friction. A cold UR10e had a third more than a warm one.
-FRICTION_BOUND = 0.35
-FRICTION_SIGMA = 0.15
-# What is known of friction fades as fast as a joint warms or cools.
-WARMING_S = 300.0
-# Friction and the model's error are compared between these two rates.
-QUICK_RATE, SLOW_RATE = 20.0, 1.5
-# Errors persist, so this much time counts as one independent reading.
-READING_S = 0.3
-SLIDING_BELOW = 0.1
-# The model's other errors, in shares of the torque scale, of friction and of inertial torque.
-ERROR_SHARE, FRICTION_ERROR_SHARE, INERTIA_ERROR_SHARE = 0.01, 0.1, 0.3
 
 
 class Adaptation(Record):
@@ -54,7 +53,7 @@ def _follow_friction(
     A force that lasts is the same before and after, so it drops out.
     """
     frictions, errors, friction = adaptation.friction_lag, adaptation.error_lag, drives.friction[j]
-    quick, slow = gain(QUICK_RATE, dt), gain(SLOW_RATE, dt)
+    quick, slow = gain(FRICTION_QUICK_RATE, dt), gain(FRICTION_SLOW_RATE, dt)
     if not adaptation.has_slid[j]:
         adaptation.has_slid[j], quick, slow = 1, 1.0, 1.0
     frictions[0, j] += quick * (friction - frictions[0, j])

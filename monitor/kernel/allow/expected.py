@@ -16,6 +16,19 @@ from numpy.typing import NDArray
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
+from torquewatch.monitor.kernel.allow.constants import (
+    AMOUNT_RATE,
+    DAMPING,
+    FIRST_ROUNDS,
+    FITTING_ROUNDS,
+    FORCE_WIDENING,
+    SLACK_SHARE,
+    STICTION_WIDENING,
+    WEIGHABLE,
+    WINDING_RAD_S,
+)
+from torquewatch.monitor.kernel.allow.handover import Handover, allowed_share
+from torquewatch.monitor.kernel.allow.stiction import centred_residual, stiction_range
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives, Term
 from torquewatch.monitor.kernel.estimate.dynamics import (
     Arm,
@@ -25,25 +38,11 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
     tip_motion,
     torque_per_force,
 )
-from torquewatch.monitor.kernel.estimate.handover import Handover, allowed_share
-from torquewatch.monitor.kernel.estimate.observer import Observer, centred_residual, stiction_range
+from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import Vector, add, clip, dot, gain, row, times
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
-
-# The amounts are fitted to lagged torques, since the noise of single samples would bias them.
-RATE = 60.0
-FIRST_ROUNDS, FITTING_ROUNDS = 24, 4
-DAMPING = 0.3
-# Noise may take a single sample this share of a threshold beyond the bounds.
-SLACK_SHARE = 0.25
-# A load is known to be there, or not, if it alone would be this many thresholds squared.
-TELLING = 1.5
-# Thresholds widen by this share of what is explained, since its point of action is never exact,
-FORCE_DOUBT = 0.05
-# and by this share of a slow joint's stiction, which a press winds up before the joint slips.
-STICTION_DOUBT, SLOW_RAD_S = 0.1, 0.03
 
 MAX_PLACES = 128
 # Places that can be in force at once.
@@ -90,7 +89,7 @@ class Expected(Record):
     allowed: PerJoint  # What the amounts explain of it [N m].
     least_friction: PerJoint  # What stiction can add to the residual, lagged [N m].
     most_friction: PerJoint
-    doubt: PerJoint  # How much wider the thresholds must be for all this [N m].
+    widening: PerJoint  # How much wider the thresholds must be for all this [N m].
     left: PerJoint  # Room for the fit: `found` less what the amounts explain [N m].
     trust: PerJoint  # And the weight of each joint.
 
@@ -131,7 +130,7 @@ def set_load_columns(
     handover.velocity[0], handover.velocity[1], handover.velocity[2] = velocity
     acceleration = times(1.0 / dt if handover.begun else 0.0, add(velocity, times(-1.0, before)))
     lift = (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2])
-    k, column = gain(RATE, dt) if handover.begun else 1.0, expected.column
+    k, column = gain(AMOUNT_RATE, dt) if handover.begun else 1.0, expected.column
     for j in range(arm.n):
         sensed = 1.0 + model.coefficients[Term.GRAVITY_GAIN, j]
         handover.weight[j] = sensed * holding_torque(arm, links, handover.load, j, tip, lift)
@@ -162,7 +161,7 @@ def set_place_columns(
     if gate == 0:
         return
     expected.fresh |= is_new
-    k = 1.0 if is_new else gain(RATE, dt)
+    k = 1.0 if is_new else gain(AMOUNT_RATE, dt)
     point, _ = on_last_link(arm, links, (place.point[0], place.point[1], place.point[2]))
     x, y, z = row(links.x, last), row(links.y, last), row(links.z, last)
     for j in range(arm.n):
@@ -235,7 +234,7 @@ def explain(
     clock: Clock,
 ) -> None:
     """Take what the columns explain off the predicted torque. `noise` is each joint's [N m]."""
-    k, telling = gain(RATE, clock.dt), 0.0
+    k, weighable = gain(AMOUNT_RATE, clock.dt), 0.0
     for j in range(arm.n):
         sticking = drives.sticking[j]
         low, high = stiction_range(drives, j, sticking * observer.stiction[j])
@@ -243,8 +242,8 @@ def explain(
         expected.least_friction[j] += k * (-high - unseen - expected.least_friction[j])
         expected.most_friction[j] += k * (unseen - low - expected.most_friction[j])
         expected.trust[j] = 1.0 / (noise[j] + 1e-9) ** 2
-        telling += (handover.weight[j] / (noise[j] + observer.slack[j] + 1e-9)) ** 2
-    handover.telling = telling > TELLING
+        weighable += (handover.weight[j] / (noise[j] + observer.slack[j] + 1e-9)) ** 2
+    handover.weighable = weighable > WEIGHABLE
     if expected.fresh:
         # What a new column takes up of the past is no change of this sample.
         _fit(arm.n, expected, FIRST_ROUNDS)
@@ -265,7 +264,7 @@ def explain(
         for c in (WEIGHT, INERTIA):
             observer.explained[j] -= expected.amount[c] * expected.column[c, j]
         gate = max(expected.gate[0], expected.gate[1], expected.gate[2])
-        slow = 1.0 / (1.0 + (sample.dq[j] / SLOW_RAD_S) ** 2)
-        expected.doubt[j] = STICTION_DOUBT * gate * slow * observer.stiction[j]
-        expected.doubt[j] += FORCE_DOUBT * abs(observer.explained[j])
+        slow = 1.0 / (1.0 + (sample.dq[j] / WINDING_RAD_S) ** 2)
+        expected.widening[j] = STICTION_WIDENING * gate * slow * observer.stiction[j]
+        expected.widening[j] += FORCE_WIDENING * abs(observer.explained[j])
     expected.fresh = False

@@ -1,8 +1,8 @@
 """The part of a step that expects the work."""
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.kernel.detect.actuators import check_dead_drive
-from torquewatch.monitor.kernel.estimate.expected import (
+from torquewatch.monitor.kernel.allow.constants import FADE_S, REST_S
+from torquewatch.monitor.kernel.allow.expected import (
     SLOTS,
     WEIGHT,
     explain,
@@ -11,17 +11,18 @@ from torquewatch.monitor.kernel.estimate.expected import (
     set_load_columns,
     set_place_columns,
 )
-from torquewatch.monitor.kernel.estimate.handover import FADE_S, REST_S, follow_handover
-from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals
-from torquewatch.monitor.kernel.state import TICK_S, KernelState, Setup
-from torquewatch.monitor.kernel.work import (
-    check_guided_speed,
-    choose_places,
+from torquewatch.monitor.kernel.allow.guiding import check_guided_speed
+from torquewatch.monitor.kernel.allow.handover import follow_handover
+from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
     judge_handover,
     name_old_load,
     name_other_load,
 )
+from torquewatch.monitor.kernel.allow.places import choose_places
+from torquewatch.monitor.kernel.detect.actuators import check_dead_drive
+from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals
+from torquewatch.monitor.kernel.state import TICK_S, KernelState, Setup
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import close, is_open
 
@@ -37,7 +38,7 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
         handover.rested_s += dt
     if not is_due(expected, handover):
         for j in range(arm.n if expected.active else 0):
-            observer.explained[j] = expected.doubt[j] = 0.0
+            observer.explained[j] = expected.widening[j] = 0.0
         expected.active = False
         return
     if not expected.active:
@@ -75,9 +76,9 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
         handover, state.clock.dt, share, sample.speed, at_station
     )
     stays = is_over and judge_handover(handover, events)
-    if stays or (handover.in_doubt and is_open(events, Cause.COLLISION)):
+    if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(arm, work, links, drives, handover, expected, events, has_loads)
-    handover.in_doubt &= handover.rested_s < REST_S
+    handover.suspect &= handover.rested_s < REST_S
     if has_loads and (tick_s or not stations.load_known):
         follow_loads(arm, work, sample, links, drives, handover, stations)
         if is_open(events, Cause.COLLISION) and handover.left_s <= 0:

@@ -5,19 +5,18 @@
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record, Triple
+from torquewatch.monitor.kernel.allow.constants import (
+    CLEAR_S,
+    CLEAR_SHARE,
+    FADE_S,
+    LONGEST_WAIT_S,
+    REST_S,
+    SHARE_RATE,
+)
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import MAX_HANDOVER_S
-
-# Handovers in a row share one limit, until the model alone has been watched for this long.
-REST_S = 0.5
-FADE_S = 0.3
-MOVING_RAD_S = 0.05
-LONGEST_WAIT_S = 60.0
-SHARE_RATE = 12.0
-# A share this near none, or all, of the old load for this long shows which one is there.
-CLEAR_SHARE = 0.25
-CLEAR_S = 0.15
 
 
 class Handover(Record):
@@ -30,9 +29,9 @@ class Handover(Record):
     optional: bool  # The old load may rightly stay.
     begun: bool  # `expected` has taken it up.
     judged: bool
-    in_doubt: bool  # The old load seemed to have stayed, but was too light to be sure of.
+    suspect: bool  # The old load seemed to have stayed, but was too light to be sure of.
     share: float  # Of the old load that explains the joints, lagged.
-    telling: bool  # The load is heavy enough for that share to be known.
+    weighable: bool  # The load is heavy enough for that share to be known.
     clear_s: float
     velocity: Triple  # Of the tip, at the last sample [m/s].
     weight: PerJoint  # What the load weighs [N m].
@@ -46,7 +45,7 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     left_s = seconds + FADE_S if by_motion else seconds
     handover.left_s = min(left_s, MAX_HANDOVER_S - handover.spent_s)
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
-    handover.begun = handover.judged = handover.in_doubt = False
+    handover.begun = handover.judged = handover.suspect = False
     handover.waited_s = handover.clear_s = 0.0
 
 
@@ -70,7 +69,7 @@ def follow_handover(
             handover.waited_s += dt
             return False
         stays = handover.optional and handover.share > 1 - CLEAR_SHARE
-        is_clear = handover.telling and (handover.share < CLEAR_SHARE or stays)
+        is_clear = handover.weighable and (handover.share < CLEAR_SHARE or stays)
         handover.clear_s = handover.clear_s + dt if is_clear else 0.0
         if handover.clear_s >= CLEAR_S:
             handover.left_s, handover.spent_s = min(handover.left_s, FADE_S), 0.0

@@ -1,0 +1,144 @@
+"""What load the arm should hold after each pick and drop, and what it holds instead."""
+
+import math
+
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.kernel.allow.constants import (
+    CLEAR_SHARE,
+    LOAD_MISFIT_SHARE,
+    MATCHING_S,
+    WEIGHABLE,
+)
+from torquewatch.monitor.kernel.allow.expected import Expected, Kind, holding_torque
+from torquewatch.monitor.kernel.allow.handover import Handover, begin_handover
+from torquewatch.monitor.kernel.allow.places import Stations, Work, is_inside
+from torquewatch.monitor.kernel.estimate.drive import Drives
+from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, momentum_terms, tip_motion
+from torquewatch.monitor.kernel.estimate.observer import Observer
+from torquewatch.monitor.kernel.intake.sample import CurrentSample
+from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
+from torquewatch.monitor.permit.causes import Cause
+from torquewatch.monitor.permit.events import Events, is_open, report
+from torquewatch.records import Array
+
+
+@compiled
+def hold(arm: Arm, links: Links, drives: Drives, mass_kg: float) -> None:
+    """Change the load, which must not seem to have gained its momentum in one step."""
+    links.held_kg = mass_kg
+    momentum_terms(arm, links)
+    for j in range(arm.n):
+        drives.last_momentum[j] = links.momentum[j]
+
+
+@compiled
+def _allow_instead(work: Work, handover: Handover, more_kg: float, optional: bool) -> None:
+    for k in range(len(work.per_kg)):
+        handover.load[k] = more_kg * work.per_kg[k]
+    begin_handover(handover, work.handover_s, True, optional)
+
+
+@compiled
+def _nearest_level(work: Work, mass_kg: float) -> float:
+    nearest = work.levels_kg[0]
+    for level in work.levels_kg[: work.level_count]:
+        nearest = level if abs(level - mass_kg) < abs(nearest - mass_kg) else nearest
+    return float(nearest)
+
+
+@compiled
+def follow_loads(
+    arm: Arm,
+    work: Work,
+    sample: CurrentSample,
+    links: Links,
+    drives: Drives,
+    handover: Handover,
+    stations: Stations,
+) -> None:
+    """Begin the handover of a station that the arm has come to with the load that it expects."""
+    held_kg = links.held_kg
+    if not stations.load_known:
+        heaviest_kg = work.levels_kg[work.level_count - 1]
+        other_kg = heaviest_kg if 2 * held_kg < heaviest_kg else 0.0
+        _allow_instead(work, handover, other_kg - held_kg, True)
+        # The model has not changed, so nothing shows of the other load yet.
+        stations.load_known, handover.share = True, 0.0
+    if stations.visited and not is_inside(arm, sample, work.places[stations.visited]):
+        stations.visited = 0
+    if stations.visited or sample.speed > UNDER_WAY_RAD_S:
+        return
+    for index in range(1, work.count):
+        place = work.places[index]
+        if place.kind == Kind.LOAD and place.before_kg == held_kg and is_inside(arm, sample, place):
+            stations.visited = index
+            hold(arm, links, drives, place.after_kg)
+            _allow_instead(work, handover, held_kg - place.after_kg, place.optional)
+            return
+
+
+@compiled
+def name_old_load(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    drives: Drives,
+    handover: Handover,
+    expected: Expected,
+    events: Events,
+    by_station: bool,
+) -> None:
+    """Say that the old load is still there. A station's model then goes back to it."""
+    more_kg, share = handover.load[0], 1.0 if handover.suspect else handover.share
+    handover.suspect = False
+    if not handover.optional:
+        cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART
+        report(events, cause, NO_JOINT, math.nan, abs(more_kg))
+    if by_station:
+        hold(arm, links, drives, _nearest_level(work, links.held_kg + share * more_kg))
+        handover.left_s, expected.active = 0.0, False
+
+
+@compiled
+def judge_handover(handover: Handover, events: Events) -> bool:
+    """Return whether the old load is surely still there. A suspicion waits for a stop."""
+    if is_open(events, Cause.COLLISION):
+        return False
+    handover.suspect = handover.share > 1 - CLEAR_SHARE and not handover.weighable
+    return handover.weighable and handover.share >= 0.5
+
+
+@compiled
+def name_other_load(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    drives: Drives,
+    observer: Observer,
+    stations: Stations,
+    events: Events,
+    allowed: Array,
+    dt: float,
+) -> None:
+    """Call this during a collision. If another of the known loads explains it, hold that one."""
+    tip, _ = tip_motion(arm, links)
+    lift, matching_kg = (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2]), links.held_kg
+    for level in work.levels_kg[: work.level_count]:
+        size = misfit = 0.0
+        for j in range(arm.n):
+            weight = (level - links.held_kg) * holding_torque(arm, links, work.per_kg, j, tip, lift)
+            noise = allowed[j] + observer.slack[j]
+            size += (weight / noise) ** 2
+            misfit += ((observer.felt[j] + weight) / noise) ** 2
+        if size > WEIGHABLE and misfit < LOAD_MISFIT_SHARE**2 * size:
+            matching_kg = level
+    # It counts down as it counts up, so that a jolt of the arm does not start it anew.
+    step_s = dt if matching_kg != links.held_kg else -dt
+    stations.matching_s = max(stations.matching_s + step_s, 0.0)
+    if stations.matching_s >= MATCHING_S and matching_kg != links.held_kg:
+        more_kg = matching_kg - links.held_kg
+        cause = Cause.PART_LOST if more_kg < 0 else Cause.EXTRA_PART
+        report(events, cause, NO_JOINT, math.nan, abs(more_kg))
+        hold(arm, links, drives, matching_kg)
+        stations.matching_s = 0.0

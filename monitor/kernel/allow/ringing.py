@@ -1,0 +1,36 @@
+"""A push goes one way, and an arm's resonance swings both ways. So a swing raises a threshold."""
+
+from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.memory import Record
+from torquewatch.monitor.kernel.allow.constants import (
+    MOST_SWING_FACTOR,
+    SWING_FACTOR,
+    SWING_FADE_RATE,
+)
+from torquewatch.monitor.kernel.detect.thresholds import Thresholds
+from torquewatch.monitor.kernel.estimate.dynamics import Arm
+from torquewatch.monitor.kernel.estimate.observer import BANDS, FIRST_TAPPED_BAND, Observer, PerBand
+from torquewatch.monitor.kernel.maths import gain, larger
+from torquewatch.monitor.permit.freshness import Clock
+
+
+class Swings(Record):
+    """The fading peaks of each residual [N m]."""
+
+    up: PerBand
+    down: PerBand
+
+
+@compiled
+def allow_ringing(
+    arm: Arm, clock: Clock, observer: Observer, swings: Swings, thresholds: Thresholds
+) -> None:
+    fade = 1.0 - gain(SWING_FADE_RATE, clock.dt)
+    for band in range(FIRST_TAPPED_BAND, BANDS):
+        for j in range(arm.n):
+            residual, threshold = observer.residual[band, j], thresholds.collision[band, j]
+            up = swings.up[band, j] = larger(residual, fade * swings.up[band, j])
+            down = swings.down[band, j] = larger(-residual, fade * swings.down[band, j])
+            swing = SWING_FACTOR * (down if residual > 0 else up)
+            if swing > threshold:
+                thresholds.collision[band, j] = min(swing, MOST_SWING_FACTOR * threshold)
