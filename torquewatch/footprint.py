@@ -1,5 +1,6 @@
 """Keeps a long-lived process from holding on to what it needs only once."""
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -7,8 +8,10 @@ import pickle
 import pkgutil
 import re
 import signal
+import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +23,48 @@ READ_ONLY_MAPPING = re.compile(
 )
 
 
-def in_child(function: str, *args: object) -> Any:
-    """Call "MODULE:NAME" in a process of its own, which takes its imports with it when it ends.
+class Helper:
+    """A process that calls the function "MODULE:NAME", and takes its imports with it when it ends.
 
-    Its `InputError` is raised here, and any other failure as a `ChildProcessError`.
+    Each call's arguments go to it as one pickle, and the result comes back as another.
     """
-    # -P keeps a user's own modules, in the current folder, out of it.
-    command = [sys.executable, "-P", "-m", __name__, function]
-    done = subprocess.run(command, input=pickle.dumps(args), stdout=subprocess.PIPE, check=False)
-    if done.returncode:
-        raise ChildProcessError(f"its process ended with status {done.returncode}")
-    if isinstance(result := pickle.loads(done.stdout), InputError):
-        raise result
-    return result
+
+    def __init__(self, function: str, niceness: int | None = None) -> None:
+        # -P keeps a user's own modules, in the current folder, out of it.
+        command = [sys.executable, "-P", "-m", __name__, function]
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(command, stdin=theirs.fileno())
+        if niceness is not None:
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
+
+    def call(self, *args: object) -> Any:
+        """Its `InputError` is raised here, and any other failure as a `ChildProcessError`."""
+        try:
+            self._socket.sendall(pickle.dumps(args))
+            with self._socket.makefile("rb") as answers:
+                result = pickle.load(answers)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            raise ChildProcessError(f"its process ended with status {self.close()}") from error
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    def close(self) -> int:
+        """Let it end, and return its exit status."""
+        self._socket.close()
+        return self._process.wait()
+
+    def kill(self) -> None:
+        """This also ends a call that another thread waits for."""
+        self._process.kill()
+        threading.Thread(target=self.close, name="helper's end").start()
+
+
+def in_child(function: str, *args: object) -> Any:
+    """Call a function once, in a `Helper`."""
+    with contextlib.closing(Helper(function)) as helper:
+        return helper.call(*args)
 
 
 def release_library(name: str) -> None:
@@ -52,16 +84,19 @@ def release_library(name: str) -> None:
             madvise(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
 
 
-def _answer(function: str) -> None:
+def _answer_calls(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with os.fdopen(os.dup(1), "wb") as answer:
-        os.dup2(2, 1)  # What a library prints must not mix with the answer.
-        try:
-            result = pkgutil.resolve_name(function)(*pickle.load(sys.stdin.buffer))
-        except InputError as error:
-            result = error
-        pickle.dump(result, answer)
+    os.dup2(2, 1)  # What a library prints must not mix with a command's own output.
+    function = pkgutil.resolve_name(name)
+    with socket.socket(fileno=0) as caller, caller.makefile("rb") as calls:
+        while calls.peek(1):
+            try:
+                result = function(*pickle.load(calls))
+            except InputError as error:
+                result = error
+            caller.sendall(pickle.dumps(result))
 
 
 if __name__ == "__main__":
-    _answer(sys.argv[1])
+    with contextlib.suppress(ConnectionError):  # The caller has gone.
+        _answer_calls(sys.argv[1])

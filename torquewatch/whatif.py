@@ -1,10 +1,8 @@
-"""Answers the service's questions about black boxes: a line of JSON in, and one out.
+"""Answers the service's questions about black boxes.
 
-It is a process of its own, which lives only while it is needed, because the kernel is large.
+It runs in a helper process, which lives only while it is needed, because the kernel is large.
 """
 
-import os
-import sys
 from pathlib import Path
 
 import msgspec
@@ -99,10 +97,3 @@ def _teach(question: Teach, robot: Robot) -> Proposal:
     taught = teach(question.recording, robot, calibration, only_at_s=question.at_s)
     places = [(allowance_of(one), one.force_n) for one in taught.taught]
     return Proposal(packed(taught.calibration), places, taught.warnings)
-
-
-if __name__ == "__main__":
-    os.nice(19)
-    for line in sys.stdin.buffer:
-        asked: Question = msgspec.json.decode(line, type=Question)
-        print(msgspec.json.encode(answer(asked)).decode(), flush=True)

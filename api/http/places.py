@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from torquewatch.kinematics import joint_frames
 from torquewatch.link import Allowance, Chain
 from torquewatch.records import Array
 
@@ -15,16 +16,7 @@ JOINT_RAD = 0.35
 
 def tool_positions(chain: Chain, q: Array) -> Array:
     """Return the tip link's origin in the base's frame, (poses, 3) [m], for (poses, joints)."""
-    frames = np.tile(np.eye(4), (len(q), 1, 1))
-    for j, axis in enumerate(np.array(chain.axis)):
-        motion = np.tile(np.eye(4), (len(q), 1, 1))
-        if chain.slides[j]:
-            motion[:, :3, 3] = q[:, j, None] * axis
-        else:
-            cross, angle = np.cross(np.eye(3), axis), q[:, j, None, None]
-            motion[:, :3, :3] += np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
-        frames = frames @ np.array(chain.placement[j]) @ motion
-    return np.asarray(frames @ np.array(chain.tip_in_last))[:, :3, 3]
+    return np.asarray(joint_frames(chain, q)[:, -1] @ chain.tip_in_last)[:, :3, 3]
 
 
 def station_near(tool_m: Array, stations: Sequence[Allowance]) -> str | None:

@@ -6,17 +6,17 @@ from torquewatch.link import Allowance
 from torquewatch.records import Event, ThresholdSet
 
 
-class UnderThresholds(Struct, tag=True):
+class UnderThresholds(Struct):
     recording: str
     thresholds: ThresholdSet
 
 
-class UnderCalibration(Struct, tag=True):
+class UnderCalibration(Struct):
     recording: str
     calibration: str
 
 
-class Teach(Struct, tag=True):
+class Teach(Struct):
     """`at_s` is the time of the false stop, on the recording's clock."""
 
     recording: str
@@ -27,7 +27,7 @@ class Teach(Struct, tag=True):
 Question = UnderThresholds | UnderCalibration | Teach
 
 
-class Replayed(Struct, tag=True):
+class Replayed(Struct):
     """
     Attributes:
         stops: those that thresholds decide, under what was asked about.
@@ -40,7 +40,7 @@ class Replayed(Struct, tag=True):
     left_open: list[Event]
 
 
-class Proposal(Struct, tag=True):
+class Proposal(Struct):
     """
     Attributes:
         calibration: the taught one.
@@ -52,5 +52,5 @@ class Proposal(Struct, tag=True):
     warnings: list[str]
 
 
-class NoAnswer(Struct, tag=True):
+class NoAnswer(Struct):
     reason: str

@@ -1,18 +1,15 @@
-"""Runs `torquewatch.whatif`, and lets it go when it is idle."""
+"""Asks `torquewatch.whatif` in a helper process, and lets that go when it is idle."""
 
 import asyncio
-import contextlib
-import sys
 from typing import TypeVar
 
-import msgspec
-
 from torquewatch.api.preview.questions import NoAnswer, Proposal, Question, Replayed
+from torquewatch.footprint import Helper
 
 IDLE_S = 30.0
 # The first replay may have to compile the kernel, on a slow machine.
 REPLAY_S = 300.0
-MAX_LINE_BYTES = 1 << 24
+LOWEST_PRIORITY = 19
 
 Answer = TypeVar("Answer", Replayed, Proposal)
 
@@ -22,16 +19,17 @@ class Worker:
 
     def __init__(self) -> None:
         self.busy = asyncio.Lock()
-        self._process: asyncio.subprocess.Process | None = None
+        self._helper: Helper | None = None
         self._dismissal: asyncio.TimerHandle | None = None
 
     async def ask(self, question: Question, expected: type[Answer]) -> Answer | NoAnswer:
         if self._dismissal:
             self._dismissal.cancel()
         try:
-            line = await self._exchange(msgspec.json.encode(question))
-            answer: Answer | NoAnswer = msgspec.json.decode(line, type=expected | NoAnswer)
-        except (OSError, msgspec.DecodeError):
+            self._helper = self._helper or Helper("torquewatch.whatif:answer", LOWEST_PRIORITY)
+            async with asyncio.timeout(REPLAY_S):
+                answer: Answer | NoAnswer = await asyncio.to_thread(self._helper.call, question)
+        except OSError:
             self.dismiss()
             return NoAnswer("Its replay failed; the service's log may say why.")
         except BaseException:
@@ -41,19 +39,6 @@ class Worker:
         return answer
 
     def dismiss(self) -> None:
-        if self._process:
-            with contextlib.suppress(ProcessLookupError):
-                self._process.kill()
-        self._process = None
-
-    async def _exchange(self, line: bytes) -> bytes:
-        process = self._process = self._process or await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "torquewatch.whatif"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            limit=MAX_LINE_BYTES,
-        )
-        assert process.stdin is not None
-        assert process.stdout is not None
-        process.stdin.write(line + b"\n")
-        return await asyncio.wait_for(process.stdout.readline(), REPLAY_S)
+        if self._helper:
+            self._helper.kill()
+        self._helper = None

@@ -1,23 +1,10 @@
-"""The arm at rest, in NumPy alone. A watcher uses these, and so does without Pinocchio."""
+"""The arm at rest, in NumPy alone. A watcher uses this, and so does without Pinocchio."""
 
 import numpy as np
 
+from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.records import Array
-
-
-def joint_frames(robot: Robot, q: Array) -> Array:
-    """Return each joint's frame in the base's, (poses, n, 4, 4), for `q` of (poses, n)."""
-    frames, frame = np.empty((len(q), robot.n, 4, 4)), np.eye(4)
-    for j, axis in enumerate(robot.axis):
-        moved = np.tile(np.eye(4), (len(q), 1, 1))
-        if robot.slides[j]:
-            moved[:, :3, 3] = np.outer(q[:, j], axis)
-        else:
-            cross, angle = np.cross(np.eye(3), axis), q[:, j, None, None]
-            moved[:, :3, :3] += np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
-        frames[:, j] = frame = frame @ robot.placement[j] @ moved
-    return frames
 
 
 def gravity_torques(robot: Robot, inertial: Array, gravity_m_s2: Array, q: Array) -> Array:

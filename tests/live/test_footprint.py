@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,11 @@ import pytest
 from tests.support import random_urdf
 from torquewatch import InputError, Settings, load_robot, settings_from
 from torquewatch.config.robots import read_urdf
-from torquewatch.footprint import in_child
+from torquewatch.footprint import Helper, in_child
+from torquewatch.kinematics import joint_frames
 from torquewatch.loading import as_robot, read_in_child
 from torquewatch.monitor.arm.rigid import RigidBody
-from torquewatch.monitor.arm.statics import gravity_torques, joint_frames
+from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.arm.urdf import parse_urdf
 
 UNNEEDED = {"pinocchio", "scipy.linalg", "pyarrow", "matplotlib", "numba.np.linalg", "fastapi"}
@@ -80,6 +82,17 @@ def test_a_child_may_print_or_die(capfd):
     assert capfd.readouterr().err == "noise"
     with pytest.raises(ChildProcessError, match="status 3"):
         in_child("os:_exit", 3)
+
+
+def test_a_helper_answers_call_after_call_until_it_is_killed():
+    helper = Helper("builtins:eval", niceness=19)
+    assert helper.call("__import__('os').nice(0)", {}) == 19
+    assert helper.call("large * 2", {"large": bytes(1 << 20)}) == bytes(2 << 20)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(helper.call, "__import__('time').sleep(600)", {})
+        helper.kill()
+        with pytest.raises(ChildProcessError, match="status -9"):
+            waiting.result()
 
 
 SMALL_KERNEL = """

@@ -24,7 +24,7 @@ from tests.api.support import make_watching
 from tests.live.rig import until
 from torquewatch.cli.control import status_of
 from torquewatch.cli.shift import status_lines
-from torquewatch.monitor.arm.statics import joint_frames
+from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.permit.causes import Cause
 
 # A browser has six connections to a host, for all its tabs.
