@@ -308,7 +308,7 @@ class Update(Struct, tag=True):
     sent_at: float
 
 
-class Command(Struct):
+class Command(Struct, forbid_unknown_fields=True):
     """What the control socket takes. Without a notice, it only asks for the status."""
 
     notice: Notice | None = None

@@ -1,11 +1,11 @@
 """Routes that command the watcher."""
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Request
 
 from torquewatch.api.http import schemas
 from torquewatch.api.http.common import Service, Who, change, command, current, problems, writing
 from torquewatch.api.http.status import payload_view, status_view
-from torquewatch.api.http.stop_token import OPTIONAL_BODY, Stop
+from torquewatch.api.http.stop_token import OPTIONAL_BODY, Stop, meant_stop
 from torquewatch.records import Notice, NoticeKind, Payload
 
 router = APIRouter(prefix="/v1", tags=["commands"])
@@ -31,7 +31,7 @@ async def accept_clock(parts: Service, who: Who, stop: Stop) -> schemas.Status:
     return status_view(parts)
 
 
-@router.post("/stop", **writing(409))
+@router.post("/stop", **writing(409, takes_anything=True))
 async def stop(parts: Service, who: Who) -> schemas.Status:
     """Withdraw the permit and set the latch. This is no emergency stop."""
     await command(parts, Notice(NoticeKind.MANUAL_STOP), who)
@@ -39,8 +39,11 @@ async def stop(parts: Service, who: Who) -> schemas.Status:
 
 
 @router.post("/recover", **writing(409))
-async def recover(parts: Service, who: Who, body: schemas.Recovery, stop: Stop) -> schemas.Status:
+async def recover(
+    parts: Service, who: Who, body: schemas.Recovery, request: Request
+) -> schemas.Status:
     """Let a stopped arm move slowly for a while, although the cause of its stop lasts."""
+    stop = await meant_stop(request, parts, body.stop)
     await command(parts, Notice(NoticeKind.RECOVER, seconds=body.seconds), who, stop=stop)
     return status_view(parts)
 

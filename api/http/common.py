@@ -4,6 +4,7 @@ from typing import Annotated, Any, Unpack
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, HTTPException, Request
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
 from torquewatch.api.http.schemas import Problem
@@ -34,9 +35,23 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": MEANINGS[status]} for status in statuses}
 
 
-def writing(*statuses: int) -> dict[str, Any]:
+def writing(*statuses: int, takes_anything: bool = False) -> dict[str, Any]:
     """Return the options of a route that needs the token."""
-    return {"responses": problems(400, 413, 422, 503, *statuses), "dependencies": [Depends(BEARER)]}
+    checks = [] if takes_anything else [Depends(_refuse_unread)]
+    responses = problems(400, 413, 422, 429, 503, *statuses)
+    return {"responses": responses, "dependencies": [Depends(BEARER), *checks]}
+
+
+async def _refuse_unread(request: Request) -> None:
+    """What a write would ignore may be a condition, such as its `stop` or what it `replaces`."""
+    route: APIRoute = request.scope["route"]
+    known = {one.alias for one in route.dependant.query_params}
+    if unknown := sorted(request.query_params.keys() - known):
+        takes = ", ".join(sorted(known)) or "none"
+        raise HTTPException(422, f"{unknown[0]!r} is not a key of this query, which takes {takes}.")
+    takes_body = route.body_field or "requestBody" in (route.openapi_extra or {})
+    if not takes_body and (await request.body()).strip() not in (b"", b"{}"):
+        raise HTTPException(422, "This route takes no body.")
 
 
 async def _parts(request: Request) -> Parts:

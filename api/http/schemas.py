@@ -68,14 +68,12 @@ class ProfileChoice(Body):
 StopToken = Annotated[str, Field(max_length=100)]
 
 
-class NamedStop(View):
+class NamedStop(Body):
     stop: StopToken | None = None
     """The `stop` of the status that was looked at. If there is a newer one, the answer is 409."""
 
 
-class Recovery(Body):
-    stop: StopToken | None = None
-    """As for a reset."""
+class Recovery(NamedStop):
     seconds: Annotated[float, Field(ge=0, le=120)] = 10.0
     """At most recovery.max_s. With 0, a running recovery ends."""
 

@@ -9,8 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from torquewatch.api.http import schemas
-from torquewatch.api.http.common import Service
+from torquewatch.api.http.common import Service, current
 from torquewatch.api.http.guard import BEGAN_AT
+from torquewatch.api.parts import Parts
 from torquewatch.link import NEWER_STOP
 
 # A client that has hung up is only known to have once its socket has been read again.
@@ -23,21 +24,27 @@ OPTIONAL_BODY: dict[str, Any] = {
 }
 
 
-async def _named_stop(request: Request, parts: Service) -> str | None:
-    """These routes once took no body at all, so one that does not speak of a stop is ignored."""
-    body = await request.body()
+async def meant_stop(request: Request, parts: Parts, named: str | None) -> str:
+    """A command that names no stop is meant for the one that there was when it was sent."""
+    if named is not None:
+        return named
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(HANG_UP_S):
+            await request.receive()
+        raise HTTPException(409, "Its sender has given up, so the command is dropped.")
+    if parts.downlink.has_stopped_since(request.scope[BEGAN_AT]):
+        raise HTTPException(409, NEWER_STOP)
+    return current(parts).stop or ""
+
+
+async def _stop_in_body(request: Request, parts: Service) -> str:
+    """The body is read whatever type it claims, since `curl -d` calls JSON a form."""
     try:
-        stop = schemas.NamedStop.model_validate_json(body).stop if b'"stop"' in body else None
+        body = schemas.NamedStop.model_validate_json((await request.body()).strip() or b"{}")
     except ValidationError as error:
-        raise RequestValidationError(error.errors()) from error
-    if stop is None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(HANG_UP_S):
-                await request.receive()
-            raise HTTPException(409, "Its sender has given up, so the command is dropped.")
-        if parts.downlink.has_stopped_since(request.scope[BEGAN_AT]):
-            raise HTTPException(409, NEWER_STOP)
-    return stop
+        errors = [{**one, "loc": ("body", *one["loc"])} for one in error.errors()]
+        raise RequestValidationError(errors) from error
+    return await meant_stop(request, parts, body.stop)
 
 
-Stop = Annotated[str | None, Depends(_named_stop)]
+Stop = Annotated[str, Depends(_stop_in_body)]

@@ -100,10 +100,48 @@ def test_a_command_that_names_an_older_stop_is_refused(http, route):
     assert http.post("/v1/reset", json={"stop": newer}).status_code == 200
 
 
-@pytest.mark.parametrize("body", [b"", b"{}", b"not JSON", b'{"reason": "lunch"}'])
-def test_a_bare_reset_still_works(http, body):
+@pytest.mark.parametrize("body", [b"", b"\r\n", b"{}", b'{"stop": null}'])
+def test_a_reset_need_not_name_its_stop(http, body):
     http.post("/v1/stop")
     assert http.post("/v1/reset", content=body).status_code == 200
+
+
+@pytest.mark.parametrize("route", ["reset", "recover", "payload/adopt", "clock/accept"])
+def test_a_stop_that_is_named_in_any_other_way_is_refused_and_never_ignored(http, route):
+    older = http.post("/v1/stop").json()["stop"]
+    http.post("/v1/stop")
+    for given, named in [
+        ({"json": {"stpo": older}}, "stpo"),
+        ({"json": {"Stop": older}}, "Stop"),
+        ({"json": older}, "body"),
+        ({"data": {"stop": older}}, "JSON"),
+        ({"content": f"{{stop: {older}}}"}, "JSON"),
+        ({"content": json.dumps({"stop": older}).encode("utf-16")}, "JSON"),
+        ({"params": {"stop": older}, "json": {}}, "query"),
+    ]:
+        refused = http.post(f"/v1/{route}", **given)
+        assert refused.status_code == 422, given
+        assert named.lower() in refused.text.lower(), given
+    escaped = f'{{"\\u0073top": "{older}"}}'
+    headers = {"content-type": "application/json"}
+    assert http.post(f"/v1/{route}", content=escaped, headers=headers).status_code == 409
+    assert (status_of(http)["state"], status_of(http)["permit"]) == ("stopped", False)
+
+
+def test_no_write_but_a_stop_ignores_what_it_is_given(http):
+    for given in ({"params": {"replace": "0"}}, {"json": {"replaces": "0"}}):
+        assert http.post("/v1/calibration/previous", **given).status_code == 422
+        assert http.request("DELETE", "/v1/thresholds", **given).status_code == 422
+        assert http.post("/v1/stop", **given).status_code == 200
+
+
+def test_the_control_socket_refuses_a_misspelt_key_too(shared_cell, http):
+    http.post("/v1/stop")
+    with socket.socket(socket.AF_UNIX) as local:
+        local.connect(str(shared_cell.state / "control.sock"))
+        local.sendall(b'{"notice": {"kind": "reset"}, "stpo": "older"}\n')
+        assert local.recv(1) == b""
+    assert shared_cell.status.state == "stopped"
 
 
 def connection_to(http):
