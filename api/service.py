@@ -128,7 +128,7 @@ class Service:
         """Any job makes the database look after its file. The event writer reports failures."""
         while True:
             with contextlib.suppress(StoreError):
-                await self._parts.database.run(lambda _: None)
+                await self._box.make_room()
             await asyncio.sleep(STORE_CHECK_S)
 
     async def _serve_plc(self) -> None:

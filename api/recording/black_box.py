@@ -12,7 +12,7 @@ from pathlib import Path
 from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.recording.recorder import start_after
-from torquewatch.api.store import recordings
+from torquewatch.api.store import recordings, room
 from torquewatch.api.store.database import Database, StoreError
 from torquewatch.errors import InputError
 from torquewatch.files import sync_folder
@@ -121,6 +121,9 @@ class BlackBox:
                 self._warn(f"A black box could not be saved: {error}.")
             self._waiting.task_done()
 
+    async def make_room(self) -> None:
+        await self._database.run(room.trim, self.folder, self._settings.max_mb * 1e6)
+
     async def flush(self) -> None:
         for box in self._cutter.finish():
             self._waiting.put_nowait(box)
@@ -149,7 +152,7 @@ class BlackBox:
         path = self.folder / f"{stamp}-{run[:6]}-{box.numbers[0]}.mcap"
         await asyncio.to_thread(self._store, box.chunks, path)
         await database.run(recordings.add, path, run, box.numbers, is_stop=box.is_stop)
-        await database.run(recordings.trim, self.folder, self._settings.max_mb * 1e6)
+        await self.make_room()
         self._event_writer.changes += 1
 
     def _write(self, chunks: list[Chunk], path: Path) -> None:
