@@ -15,17 +15,17 @@ from torquewatch.api.link.downlink import Downlink, NoAnswerError
 from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.link.journal import Journal
 from torquewatch.api.link.live import Live
-from torquewatch.api.link.report_socket import serve_reports
+from torquewatch.api.listening.reports import serve_reports
 from torquewatch.api.parts import Parts
 from torquewatch.api.preview.worker import Worker
 from torquewatch.api.recording.black_box import BlackBox
 from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.recording.recorder import Recorder
 from torquewatch.api.store.database import Database, StoreError
-from torquewatch.link import EVENTS_FILE, RunInfo, ServiceReport, Update
+from torquewatch.link import EVENTS_FILE, REPORT_SOCKET, RunInfo, ServiceReport, Update, listen_in
 
 if TYPE_CHECKING:
-    from torquewatch.api.webhooks import WebhookSender
+    from torquewatch.api.http.webhooks import WebhookSender
 
 # How long the last webhooks may take. Those that do not make it stay in the outbox.
 PARTING_S = 1.0
@@ -59,7 +59,7 @@ class Service:
         self._http = HttpServer(self._parts, self._journal)
         self._senders: list[WebhookSender] = []
         if info.settings.webhooks:
-            from torquewatch.api import webhooks
+            from torquewatch.api.http import webhooks
 
             for name in info.settings.webhooks:
                 self._senders.append(webhooks.WebhookSender(name, info, database, warn))
@@ -68,12 +68,9 @@ class Service:
     async def run(self) -> None:
         """An error in any part ends the process, which the watcher then starts again."""
         parts = self._parts
-        try:
-            await serve_reports(self._folder, self._report)
-        except OSError as error:
-            self._journal.warn(f"`torquewatch status --json` cannot be answered: {error}.")
         async with asyncio.TaskGroup() as group:
             work = [
+                self._serve_reports(),
                 parts.event_writer.run(),
                 self._box.run(),
                 self._close_calls.run(),
@@ -125,11 +122,22 @@ class Service:
                     await sender.idle.wait()
 
     async def _keep_store(self) -> None:
-        """Any job makes the database look after its file. The event writer reports failures."""
+        """Rows pass the cap with no recording too. Any job has the database look after its file.
+
+        The event writer reports failures.
+        """
         while True:
             with contextlib.suppress(StoreError):
                 await self._box.make_room()
             await asyncio.sleep(STORE_CHECK_S)
+
+    async def _serve_reports(self) -> None:
+        try:
+            listener = listen_in(self._folder, REPORT_SOCKET)
+        except OSError as error:
+            self._journal.warn(f"`torquewatch status --json` cannot be answered: {error}.")
+        else:
+            await serve_reports(listener, self._report)
 
     async def _serve_plc(self) -> None:
         if settings := self._parts.info.settings.plc:

@@ -242,10 +242,17 @@ class Request(Struct, tag=True):
     event_id: int | None = None
 
 
-class Signals(Struct, tag=True):
-    """Levels that a PLC has written. They are recorded, but are no operator's requests."""
+class Level(Struct):
+    """A value that a PLC has written, and when a request of that PLC last reached this machine."""
 
-    values: dict[NoticeKind, float]
+    value: float
+    heard_at: float
+
+
+class Signals(Struct, tag=True):
+    """Sent at each change, and again while the PLC is heard. They are no operator's requests."""
+
+    levels: dict[NoticeKind, Level]
 
 
 class Action(Struct):

@@ -10,11 +10,16 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from torquewatch.api.http.connections import connection_of
+from torquewatch.api.http.lanes import Lanes
+from torquewatch.api.listening.slots import Standing
+
 MAX_BODY_BYTES = 64 << 10
 LARGER_BODIES = {"/v1/calibration": 4 << 20}
 BODY_S = 10.0
 BEGAN_AT = "torquewatch.began_at"
 READS = ("GET", "HEAD")
+STOP = ("POST", "/v1/stop")
 # A page elsewhere can point its own name at this machine, but it cannot send one of these.
 LOCAL_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 SAFE_HEADERS = [
@@ -40,22 +45,26 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str, *, local: bool) -> None:
         self._app, self._token, self.local = app, token.encode(), local
+        self._lanes = Lanes()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *SAFE_HEADERS]
             await send(message)
+            connection.note_use()  # A stream that is being read is in use.
 
-        scope[BEGAN_AT] = time.monotonic()
+        scope[BEGAN_AT], connection, app = time.monotonic(), connection_of(scope), self._app
         try:
             self._admit(scope)
-            if scope["method"] not in READS:
+            connection.note_use(standing := _standing(scope))
+            # A stop does not wait for its body.
+            if standing is Standing.WRITES:
                 receive = await _buffered(receive, LARGER_BODIES.get(scope["path"], MAX_BODY_BYTES))
         except RefusalError as refusal:
-            await refusal.response(scope, receive, send_safely)
-        else:
-            await self._app(scope, receive, send_safely)
+            app, standing = refusal.response, Standing.READS
+            connection.note_use()
+        await self._lanes.run(app, standing, scope, receive, send_safely)
 
     def _admit(self, scope: Scope) -> None:
         headers, reads = Headers(scope=scope), scope["method"] in READS
@@ -71,6 +80,12 @@ class Guard:
         given = token.strip().encode("latin-1")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given, self._token):
             raise RefusalError(401, "Send the token, as the header Authorization: Bearer TOKEN.")
+
+
+def _standing(scope: Scope) -> Standing:
+    if scope["method"] in READS:
+        return Standing.READS
+    return Standing.STOPS if (scope["method"], scope["path"]) == STOP else Standing.WRITES
 
 
 def _same_origin(origin: str, host: str) -> bool:

@@ -7,14 +7,16 @@ import os
 import secrets
 import socket
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import uvicorn
 
 from torquewatch.api.http.app import make_app
-from torquewatch.api.http.connections import BoundedProtocol
+from torquewatch.api.http.connections import MAX_CONNECTIONS, attend
 from torquewatch.api.http.guard import Guard
 from torquewatch.api.link.journal import Journal
+from torquewatch.api.listening.slots import Slots, listen_on
 from torquewatch.api.parts import Parts
 from torquewatch.config.serving import TOKEN_VARIABLE
 from torquewatch.errors import InputError
@@ -40,6 +42,7 @@ class HttpServer:
         self.no_address: str | None = None
         self._parts, self._journal, self._settings = parts, journal, parts.info.settings.service
         self._server: _Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
         self._ending = False
 
     async def run(self) -> None:
@@ -59,7 +62,7 @@ class HttpServer:
             log_level="error",
             server_header=False,
             proxy_headers=False,
-            http=BoundedProtocol,
+            http="h11",
             timeout_graceful_shutdown=1,
             ssl_certfile=self._settings.tls_certificate,
             ssl_keyfile=self._settings.tls_key,
@@ -77,11 +80,15 @@ class HttpServer:
         if not config.ssl and not guard.local:
             self._journal.warn("Without service.tls_certificate the token travels in the clear.")
         self._server = _Server(config)
-        await self._server.serve([listener])
+        slots = Slots(MAX_CONNECTIONS, partial(attend, self._server))
+        self._accepting = asyncio.create_task(slots.serve(listener))
+        # It is given no listener, and only looks after the connections that have a slot.
+        await self._server.serve([])
 
     def end(self) -> None:
         self._ending = True
-        if self._server:
+        if self._server and self._accepting:
+            self._accepting.cancel()
             self._server.should_exit = True
 
     def _do_without(self, why: str) -> None:
@@ -92,18 +99,14 @@ class HttpServer:
         host, port = self._settings.host, self._settings.port
         while not self._ending:
             try:
-                family = socket.AF_INET6 if ":" in host else socket.AF_INET
-                listener = socket.create_server((host, port), family=family)
-            except (OSError, TypeError) as error:
+                return listen_on(host, port)
+            except OSError as error:
                 if not self.no_address:
                     self._do_without(
                         f"There is no dashboard until {host} port {port} can be had ({error}). "
                         "Check service.host, or give another --port. The arm is still watched."
                     )
                 await asyncio.sleep(RETRY_S)
-            else:
-                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                return listener
         return None
 
     def _token(self) -> tuple[str, str]:

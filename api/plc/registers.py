@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 
 from torquewatch.api.link.downlink import Downlink, NoAnswerError
 from torquewatch.api.link.live import Live
-from torquewatch.link import RunInfo, Signals, StopCause
+from torquewatch.api.plc.signals import SignalRelay
+from torquewatch.link import RunInfo, StopCause
 from torquewatch.monitor.permit.causes import BY_NAME
 from torquewatch.records import Event, Notice, NoticeKind, State
 
@@ -18,8 +19,6 @@ SIGNALS = {PAYLOAD: (NoticeKind.PAYLOAD_SIGNAL, 100), PROFILE: (NoticeKind.PROFI
 STATES = {State.STARTING: 1, State.WATCHING: 2, State.STOPPED: 3}
 NONE = 0xFFFF
 BEATS_HZ = 10
-# So that signals which flutter cannot queue up ahead of an operator's stop.
-SIGNAL_PAUSE_S = 0.005
 
 
 class ResetResult(IntEnum):
@@ -30,19 +29,20 @@ class ResetResult(IntEnum):
     UNKNOWN = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class Client:
     """One connection.
 
     Attributes:
         is_low: whether it has written 0 to the reset register since it last wrote 1.
         seen_stop: the token of the latest stop when it last read the status.
+        heard_at: when its latest request reached this machine.
     """
 
-    address: str = ""
+    address: str
     is_low: bool = False
     seen_stop: str | None = None
-    heard_at: float = field(default_factory=time.monotonic)
+    heard_at: float = 0.0
 
 
 def cause_number(first: Event | None, causes: list[StopCause]) -> int:
@@ -52,10 +52,11 @@ def cause_number(first: Event | None, causes: list[StopCause]) -> int:
 
 
 class Registers:
+    """`written` has what the `WRITABLE` registers hold."""
+
     def __init__(self, info: RunInfo, downlink: Downlink, live: Live) -> None:
         self._info, self._downlink, self._live = info, downlink, live
-        self._sent: dict[NoticeKind, float] = {}
-        self._sending = asyncio.Lock()
+        self.written, self._signals = dict.fromkeys(WRITABLE, 0), SignalRelay(downlink)
         self._reset: asyncio.Task[ResetResult] | None = None
 
     def read(self, client: Client) -> list[int]:
@@ -79,27 +80,23 @@ class Registers:
             client.is_low = values[RESET] == 0
         if (status := self._downlink.status) is None:
             raise NoAnswerError("The watcher is silent.")
-        await self._signal(
-            {kind: values[at] / counts for at, (kind, counts) in SIGNALS.items() if at in values}
-        )
+        signals = {kind: values[at] / unit for at, (kind, unit) in SIGNALS.items() if at in values}
+        await self._signals.write(client, signals, client.heard_at)
+        self.written |= values
         if is_edge and self._reset_result is not ResetResult.PENDING:
             stop = status.stop or "" if client.seen_stop is None else client.seen_stop
             client.seen_stop = None
             self._reset = asyncio.create_task(self._ask_reset(client, stop, began_at))
+
+    def renew(self, client: Client) -> None:
+        """Call this after each request. Any request keeps alive what this client has written."""
+        self._signals.renew(client, client.heard_at)
 
     @property
     def _reset_result(self) -> ResetResult:
         if self._reset is None:
             return ResetResult.NONE
         return self._reset.result() if self._reset.done() else ResetResult.PENDING
-
-    async def _signal(self, values: dict[NoticeKind, float]) -> None:
-        async with self._sending:
-            if changed := {k: value for k, value in values.items() if self._sent.get(k) != value}:
-                if not self._downlink.send(Signals(changed)):
-                    raise NoAnswerError("The watcher is behind.")
-                self._sent |= changed
-                await asyncio.sleep(SIGNAL_PAUSE_S)
 
     async def _ask_reset(self, client: Client, stop: str, began_at: float) -> ResetResult:
         if self._downlink.has_stopped_since(began_at):

@@ -1,6 +1,8 @@
 """Starting, restarting, and who may connect."""
 
+import contextlib
 import os
+import resource
 import signal
 import socket
 import ssl
@@ -68,12 +70,20 @@ def test_tls_with_a_generated_token(make_cell, tmp_path):
     cell.environment = {"TORQUEWATCH_TOKEN": ""}
     trust = ssl.create_default_context(cafile=tmp_path / "cert.pem")
 
-    with cell.start().connect(verify=trust) as http:
+    with cell.start().connect(verify=trust) as http, contextlib.ExitStack() as stack:
+        # More never begin their handshake than the service may have files open.
+        resource.prlimit(cell.service_pid, resource.RLIMIT_NOFILE, (512, 512))
+        for _ in range(600):
+            stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
         assert http.base_url.scheme == "https"
         assert http.post("/v1/stop").status_code == 401
         token = (cell.state / "token").read_text().strip()
-        assert http.post("/v1/stop", headers={"authorization": f"Bearer {token}"}).is_success
+        signed = {"authorization": f"Bearer {token}"}
+        assert http.post("/v1/stop", headers=signed, timeout=6).is_success
+        large = http.put("/v1/calibration", headers=signed, content=bytes(3 << 20))
+        assert large.status_code == 422
     assert (cell.state / "token").stat().st_mode & 0o077 == 0
+    assert "Traceback" not in cell.output.read_text()
     assert token not in cell.output.read_text()
 
 

@@ -5,7 +5,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.api.support import HIT_N, SECRET, SETTINGS
 from tests.live.rig import until
-from torquewatch.api.webhooks import pause_s, retry_after_s, signature
+from torquewatch.api.http.webhooks import pause_s, retry_after_s, signature
 
 
 def test_the_golden_signature():

@@ -20,9 +20,10 @@ from torquewatch.link import (
     Signals,
     Update,
 )
-from torquewatch.records import Event, Input, NoticeKind, State
+from torquewatch.records import Event, Input, State
 from torquewatch.watcher.commands import CommandHandler
 from torquewatch.watcher.loop import Watcher
+from torquewatch.watcher.plc_signals import PlcSignals
 from torquewatch.watcher.reporter import Reporter
 from torquewatch.watcher.supervisor import LONGEST_SILENCE_S, Supervisor
 
@@ -63,6 +64,7 @@ class Uplink:
         self.status = self._reporter.status
         self._parting = False
         self._socket: socket.socket | None = None
+        self._plc = PlcSignals(watcher, commands)
         self._encode = msgspec.msgpack.Encoder().encode
         self._decode = msgspec.msgpack.Decoder(Request | Signals | Ack).decode
         self._inbox = memoryview(bytearray(MAX_PACKET_BYTES))
@@ -79,8 +81,11 @@ class Uplink:
     def __call__(self, _: Watcher) -> None:
         if (link := self._supervisor.socket) is not self._socket:
             self._start_over(link)
-        if link:
-            self._listen(link)
+        request = self._listen(link) if link else None
+        if not self._parting:
+            self._plc.tell_changes()
+            if request:
+                self.obey(request)
         self.gather()
         if not self._parting and (due := self._commands.due()):
             self.obey(*due)
@@ -159,13 +164,12 @@ class Uplink:
         self._packets.extendleft(reversed(self._recent))
         self._recent.clear()
 
-    def _listen(self, link: socket.socket) -> None:
+    def _listen(self, link: socket.socket) -> Request | None:
         """One request and the newest signals a round, so that a flood cannot hold up samples."""
-        signals: dict[NoticeKind, float] = {}
-        request = None
         for _ in range(PACKETS_A_ROUND):
             try:
-                message = self._decode(self._inbox[: link.recv_into(self._inbox)])
+                packet = self._inbox[: link.recv_into(self._inbox)]
+                message: Request | Signals | Ack = self._decode(packet)
             except (OSError, msgspec.DecodeError):
                 break
             self._supervisor.silent_polls = 0
@@ -173,14 +177,10 @@ class Uplink:
                 while self._unacknowledged and self._unacknowledged[0].serial <= message.serial:
                     self._unacknowledged.popleft()
             elif isinstance(message, Signals):
-                signals |= message.values
+                self._plc.hear(message.levels)
             else:
-                request = message
-                break
-        if not self._parting:
-            self._commands.signal(signals)
-            if request:
-                self.obey(request)
+                return message
+        return None
 
     def _send(self, link: socket.socket) -> None:
         if self._unsent or time.monotonic() >= self._status_at:

@@ -1,0 +1,1 @@
+"""What keeps one client of a listener from shutting the others out."""
