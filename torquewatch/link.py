@@ -137,6 +137,7 @@ class Progress(Struct, kw_only=True):
     A trial begins with the run, and again with each change of calibration or thresholds.
 
     Attributes:
+        loosened_s: the time that it leaves out, as the monitor was looser than it will be live.
         trial_after: the number of the last event before the trial.
     """
 
@@ -144,6 +145,7 @@ class Progress(Struct, kw_only=True):
     armed_s: float = 0.0
     trial_wall_s: float
     trial_s: float = 0.0
+    loosened_s: float = 0.0
     trial_after: int = 0
 
 
