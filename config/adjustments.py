@@ -1,5 +1,6 @@
 """What an operator may change while the arm is watched, its ceilings, and its versioned file."""
 
+import contextlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -8,29 +9,63 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from torquewatch.config.calibration import Calibration
 from torquewatch.config.checks import suggest
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
-from torquewatch.files import read_text, write_whole
-from torquewatch.records import JointThresholds, Payload, ThresholdSet
+from torquewatch.files import check_output, read_text, write_whole
+from torquewatch.records import JointThresholds, NoticeKind, Payload, ThresholdSet
 
 ADJUSTMENTS_FILE = "adjustments.json"
 ADJUSTMENTS_VERSION = 1
 CALIBRATIONS_FOLDER = "calibrations"
 MIN_SCALE = 0.5
 START_AFRESH = "Delete it to start from the settings, or give another --state-dir"
+NOT_STORED = "The change is in force, but is not stored and may not survive a restart."
+# How long a command waits for the store, which may just be starting.
+STORING_S = 5.0
+# The commands that are meant to outlast a restart.
+ADJUSTING = (
+    NoticeKind.THRESHOLDS,
+    NoticeKind.PAYLOAD,
+    NoticeKind.ADOPT_PAYLOAD,
+    NoticeKind.CALIBRATION,
+)
 
 Checksum = Annotated[str, Meta(pattern="^[0-9a-f]{12}$")]
 
 
 class Ceilings(Struct, frozen=True):
-    """They come from the settings, the arm and its calibration. No threshold may pass them."""
+    """They come from the settings, the arm and the calibration that the run started with.
+
+    Attributes:
+        widening: by joint name, how many times wider than that one the calibration in force is.
+    """
 
     joints: dict[str, JointThresholds]
     force_n: float | None
     payload_kg: float
     reach_m: float
     least_payload_kg: float
+    widening: dict[str, float] = {}
+
+    def narrowed(self, joint: str, scale: float) -> float:
+        """Return what a wider calibration leaves of a scale that the settings give."""
+        left = narrower(scale, self.widening.get(joint, 1.0))
+        return min(scale, max(left, self.joints[joint].scale))
+
+    def cut(self, thresholds: ThresholdSet) -> ThresholdSet:
+        """Return a set with all that is over a ceiling brought down to it."""
+        joints = {}
+        for name, own in thresholds.joints.items():
+            most = self.joints.get(name, own)
+            joints[name] = replace(
+                own,
+                scale=min(own.scale, most.scale),
+                peak_nm=_lower(own.peak_nm, most.peak_nm),
+                continuous_nm=_lower(own.continuous_nm, most.continuous_nm),
+            )
+        return ThresholdSet(joints, _lower(thresholds.force_n, self.force_n))
 
     def refuse_thresholds(self, thresholds: ThresholdSet) -> str | None:
         """Return what is wrong with a set, if anything is."""
@@ -44,9 +79,11 @@ class Ceilings(Struct, frozen=True):
             if name not in given:
                 return f"{name} is missing. Thresholds change as a whole set."
             if not MIN_SCALE <= given[name].scale <= most.scale:
+                wider = self.widening.get(name, 1.0)
+                used = f", of which the calibration uses {wider:.3g}" if wider > 1 else ""
                 return (
                     f"The scale of {name} must be from {MIN_SCALE} to {most.scale:g} "
-                    "(detection.max_threshold_scale)."
+                    f"(detection.max_threshold_scale{used})."
                 )
             for key in ("peak_nm", "continuous_nm"):
                 value, ceiling = getattr(given[name], key), getattr(most, key)
@@ -68,16 +105,29 @@ class Ceilings(Struct, frozen=True):
         return None
 
 
-def under_profile(thresholds: ThresholdSet, settings: Settings, name: str | None) -> ThresholdSet:
+def narrower(scale: float, widening: float) -> float:
+    """It goes no lower than 1 for this, since below that the margins are not validated."""
+    if widening <= 1:
+        return scale
+    return min(scale, max(math.floor(100 * scale / widening) / 100, 1.0))
+
+
+def under_profile(
+    thresholds: ThresholdSet, ceilings: Ceilings, settings: Settings, name: str | None
+) -> ThresholdSet:
     """A profile replaces scales and the force limit. It leaves torque limits alone."""
     if name is None:
         return thresholds
     profile = settings.profiles[name]
-    joints = {
-        joint: replace(own, scale=profile.joints.get(joint, profile.scale or own.scale))
-        for joint, own in thresholds.joints.items()
-    }
+    joints = dict(thresholds.joints)
+    for joint, own in thresholds.joints.items():
+        if scale := profile.joints.get(joint, profile.scale):
+            joints[joint] = replace(own, scale=ceilings.narrowed(joint, scale))
     return ThresholdSet(joints, profile.force_n or thresholds.force_n)
+
+
+def _lower(a: float | None, b: float | None) -> float | None:
+    return min(a, b) if a and b else a or b
 
 
 def _is_within(limit: float | None, ceiling: float | None) -> bool:
@@ -110,6 +160,21 @@ class Adjustments(Struct, frozen=True, kw_only=True):
 
 def calibration_path(folder: Path, checksum: str) -> Path:
     return folder / CALIBRATIONS_FOLDER / f"{checksum}.json"
+
+
+def store_calibration(calibration: Calibration, folder: Path) -> None:
+    path = calibration_path(folder, calibration.checksum)
+    with contextlib.suppress(OSError):  # Saving names the trouble.
+        path.parent.mkdir(exist_ok=True)
+    calibration.save(path)
+
+
+def check_storable(folder: Path) -> None:
+    """Raise unless adjustments could be written now. Those that are stored stay as they are."""
+    check_output(folder / ADJUSTMENTS_FILE)
+    write_whole(probe := folder / f".{ADJUSTMENTS_FILE}", b"{}")
+    with contextlib.suppress(OSError):
+        probe.unlink()
 
 
 def load_adjustments(folder: Path, model_hash: str) -> Adjustments:

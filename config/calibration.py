@@ -117,9 +117,12 @@ class Calibration(Part, frozen=True, kw_only=True):
 
     def save(self, path: PathLike) -> None:
         """Write the file whole, or leave the old one."""
+        write_whole(path, msgspec.json.format(self.signed(), indent=1) + b"\n")
+
+    def signed(self) -> bytes:
+        """Return a file's content, with the digest by which a later change shows."""
         content = msgspec.json.decode(self._content())
-        signed = msgspec.json.encode(content | {DIGEST: _digest(content)})
-        write_whole(path, msgspec.json.format(signed, indent=1) + b"\n")
+        return msgspec.json.encode(content | {DIGEST: _digest(content)})
 
     @property
     def checksum(self) -> str:

@@ -19,6 +19,7 @@ from torquewatch.monitor.setup.packing import pack_limits, pack_masses
 from torquewatch.monitor.setup.places import pack_profile
 from torquewatch.records import (
     MAX_HANDOVER_S,
+    Bounds,
     Checkpoint,
     Notice,
     NoticeKind,
@@ -76,7 +77,7 @@ class Commands:
             case NoticeKind.CALIBRATION:
                 if state.halt.enforcing and (state.latch.state != STOPPED or state.latch.permit):
                     return "Stop the arm first. A calibration changes only while it may not move."
-                return self._take_up(unpack_calibration(notice.detail))
+                return self._take_up(unpack_calibration(notice.detail), notice.bounds)
             case NoticeKind.LIVE:
                 state.clock.live = True
             case NoticeKind.ENFORCING:
@@ -110,6 +111,11 @@ class Commands:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Put in force what had been changed when a checkpoint was taken."""
+        if checkpoint.bounds:
+            old = self.in_force
+            self.in_force = InForce.of(
+                old.model.robot, old.calibration, old.settings, old.has_velocity, checkpoint.bounds
+            )
         if not checkpoint.has_velocity:
             self._do_without_velocity()
         if checkpoint.payload:
@@ -205,11 +211,11 @@ class Commands:
         self.in_force = self.in_force.without_velocity()
         self._setup.memory[:] = self.in_force.setup().memory
 
-    def _take_up(self, calibration: Calibration) -> str | None:
+    def _take_up(self, calibration: Calibration, bounds: Bounds | None) -> str | None:
         """Go on with another calibration, and with all that operators have changed."""
         old = self.in_force
         try:
-            new = InForce.of(old.model.robot, calibration, old.settings, old.has_velocity)
+            new = InForce.of(old.model.robot, calibration, old.settings, old.has_velocity, bounds)
             new = replace(new, own_thresholds=old.own_thresholds, profile=old.profile)
             new = new.carrying(old.own_payload) if old.own_payload else new
             setup = new.setup()

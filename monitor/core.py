@@ -258,6 +258,7 @@ class Monitor:
             profile=self.in_force.profile,
             payload=self.in_force.own_payload,
             calibration_checksum=self.in_force.checksum,
+            bounds=self.in_force.bounds,
         )
 
     def restore(self, checkpoint: Checkpoint, layout: Layout | None) -> None:

@@ -173,6 +173,17 @@ FROM_SOURCES = frozenset(
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """What holds a calibration under the ceilings of the one that its run started with.
+
+    By joint name: how many times wider its thresholds are, and the ceiling of the peak limit.
+    """
+
+    widening: dict[str, float]
+    peak_nm: dict[str, float | None]
+
+
+@dataclass(frozen=True)
 class Notice:
     """An input between two samples. `detail` becomes part of the event's sentence, or names
     a profile. Without their values, `THRESHOLDS` and `PROFILE` return to the settings.
@@ -189,6 +200,7 @@ class Notice:
     thresholds: ThresholdSet | None = None
     payload: Payload | None = None
     value: float | None = None
+    bounds: Bounds | None = None
 
 
 @dataclass(frozen=True)
@@ -202,6 +214,7 @@ class Checkpoint:
     profile: str | None
     payload: Payload | None
     calibration_checksum: str | None = None
+    bounds: Bounds | None = None
 
 
 class Trace(NamedTuple):

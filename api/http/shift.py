@@ -22,6 +22,7 @@ from torquewatch.records import EventKind
 HOUR_S = 3600
 # An arm's friction changes for about this long as it warms up.
 READY_H = 2.0
+ROUNDING_S = 1e-3
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
@@ -63,7 +64,7 @@ class Readiness(View):
     ready: bool
     reason: str
     watched_h: float
-    """Since the calibration or the thresholds last changed."""
+    """Since the calibration or the thresholds last changed, and as strictly as it will live."""
     needed_h: float
 
 
@@ -90,10 +91,8 @@ class Shift(View):
 
 def judge(stored: StoredShift, progress: Progress, *, calibrated: bool) -> Readiness:
     hours, ready = progress.trial_s / HOUR_S, False
-    has_changed = progress.trial_s < progress.armed_s
-    span = f"{progress.trial_s * 100 // HOUR_S / 100:.2f} h" + (
-        " since the last change" if has_changed else ""
-    )
+    has_changed = progress.trial_s + progress.loosened_s < progress.armed_s - ROUNDING_S
+    span = _in_hours(progress.trial_s) + (" since the last change" if has_changed else "")
     if not calibrated:
         reason = "It has no calibration. Make one with `torquewatch calibrate`."
     elif stored.doubtful:
@@ -106,7 +105,16 @@ def judge(stored: StoredShift, progress: Progress, *, calibrated: bool) -> Readi
         reason = f"It has watched for {span} without a false stop, and needs {READY_H:g} h."
     else:
         ready, reason = True, f"It has watched for {span} without a false stop."
+    if calibrated and progress.loosened_s > ROUNDING_S:
+        reason += (
+            f" Another {_in_hours(progress.loosened_s)} does not count, "
+            "since a profile or a handover made it looser than it will be live."
+        )
     return Readiness(ready=ready, reason=reason, watched_h=hours, needed_h=READY_H)
+
+
+def _in_hours(seconds: float) -> str:
+    return f"{seconds * 100 // HOUR_S / 100:.2f} h"
 
 
 def sum_up(

@@ -1,9 +1,8 @@
 """The calibrations that this run has had, for its recordings and for the next start."""
 
-import contextlib
 from pathlib import Path
 
-from torquewatch.config.adjustments import Adjustments, calibration_path
+from torquewatch.config.adjustments import Adjustments, calibration_path, store_calibration
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_packing import unpack_calibration
 from torquewatch.errors import InputError
@@ -14,7 +13,6 @@ from torquewatch.records import Notice, NoticeKind
 class Calibrations:
     def __init__(self, info: RunInfo) -> None:
         self._texts, self._folder = dict(info.calibrations), Path(info.state_dir)
-        self._saved: set[str] = set()
 
     def add(self, chunk: Chunk) -> None:
         if chunk.taken_up:
@@ -38,13 +36,9 @@ class Calibrations:
     def save(self, adjustments: Adjustments) -> None:
         """Store the adjustments, such that the files which they name exist at every moment."""
         for checksum in _named(adjustments):
-            path = calibration_path(self._folder, checksum)
-            if checksum in self._saved and path.exists():
-                continue
-            with contextlib.suppress(OSError):  # Saving names the trouble.
-                path.parent.mkdir(exist_ok=True)
-            self[checksum].save(path)
-            self._saved.add(checksum)
+            # The watcher has written it, but it may have been deleted since.
+            if not calibration_path(self._folder, checksum).exists():
+                store_calibration(self[checksum], self._folder)
         adjustments.save(self._folder)
 
 

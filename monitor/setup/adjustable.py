@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from torquewatch.config.adjustments import Ceilings
+from torquewatch.config.adjustments import Ceilings, narrower
 from torquewatch.config.checks import suggest
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.records import Array, JointThresholds, ThresholdSet
+from torquewatch.records import Array, Bounds, JointThresholds, ThresholdSet
 
 USUAL_MAX_SCALE = 3.0
 
@@ -36,11 +36,23 @@ def configured_thresholds(
     return ThresholdSet(joints, limits.force_n)
 
 
-def ceilings_of(model: Model, settings: Settings, configured: ThresholdSet) -> Ceilings:
-    robot, detection = model.robot, settings.detection
-    most = max(detection.max_threshold_scale or USUAL_MAX_SCALE, detection.threshold_scale)
+def most_scale(settings: Settings) -> float:
+    detection = settings.detection
+    return max(detection.max_threshold_scale or USUAL_MAX_SCALE, detection.threshold_scale)
+
+
+def ceilings_of(
+    model: Model, settings: Settings, configured: ThresholdSet, bounds: Bounds | None
+) -> Ceilings:
+    robot, joints, bounds = model.robot, {}, bounds or Bounds({}, {})
+    for name, joint in configured.joints.items():
+        # A replay may be given other settings than its run had.
+        peak_nm = settings.limits.peak_nm.get(name, bounds.peak_nm.get(name, joint.peak_nm))
+        scale = narrower(most_scale(settings), bounds.widening.get(name, 1.0))
+        joints[name] = replace(joint, scale=scale, peak_nm=peak_nm)
     return Ceilings(
-        joints={name: replace(joint, scale=most) for name, joint in configured.joints.items()},
+        joints=joints,
+        widening=bounds.widening,
         force_n=configured.force_n,
         payload_kg=settings.limits.payload_kg or round(robot.mass_kg, 1),
         reach_m=round(float(robot.lever_m[0]), 2),

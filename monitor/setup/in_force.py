@@ -15,14 +15,15 @@ from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.setup.packing import pack_limits, packed_setup
 from torquewatch.monitor.setup.peak_limits import peak_limits
 from torquewatch.monitor.setup.places import Known, pack_profile, pack_work, places_of
-from torquewatch.records import Payload, ThresholdSet
+from torquewatch.records import Bounds, Payload, ThresholdSet
 
 
 @dataclass(frozen=True, eq=False)
 class InForce:
     """Attributes:
     nominal: the URDF with the settings' loads.
-    configured: the thresholds and limits of the settings.
+    bounds: those of a calibration that was taken up in place of the one at the start.
+    configured: the thresholds and limits of the settings, within the ceilings.
     own_thresholds, profile, own_payload: what has been put in place of the settings.
     """
 
@@ -37,18 +38,25 @@ class InForce:
     configured: ThresholdSet
     ceilings: Ceilings
     places: list[Known]
+    bounds: Bounds | None
     own_thresholds: ThresholdSet | None = None
     profile: str | None = None
     own_payload: Payload | None = None
 
     @classmethod
     def of(
-        cls, robot: Robot, calibration: Calibration | None, settings: Settings, has_velocity: bool
+        cls,
+        robot: Robot,
+        calibration: Calibration | None,
+        settings: Settings,
+        has_velocity: bool,
+        bounds: Bounds | None = None,
     ) -> "InForce":
         nominal = nominal_model(robot, settings, calibration)
         model, learned, estimates_velocity = _tuning(nominal, calibration, has_velocity)
         peak_nm = peak_limits(model, calibration, learned.coverage)
         configured = configured_thresholds(robot, settings, peak_nm)
+        ceilings = ceilings_of(model, settings, configured, bounds)
         return cls(
             calibration=calibration,
             checksum=calibration.checksum if calibration else None,
@@ -58,8 +66,9 @@ class InForce:
             model=model,
             learned_thresholds=learned,
             estimates_velocity=estimates_velocity,
-            configured=configured,
-            ceilings=ceilings_of(model, settings, configured),
+            configured=ceilings.cut(configured),
+            ceilings=ceilings,
+            bounds=bounds,
             places=places_of(_work_of(calibration), settings),
         )
 
@@ -71,7 +80,7 @@ class InForce:
     @property
     def limits(self) -> ThresholdSet:
         """The same, with the profile."""
-        return under_profile(self.thresholds, self.settings, self.profile)
+        return under_profile(self.thresholds, self.ceilings, self.settings, self.profile)
 
     @property
     def added_kg(self) -> float:

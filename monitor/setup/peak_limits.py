@@ -53,6 +53,12 @@ def peak_limits(model: Model, calibration: Calibration | None, coverage: Coverag
     return np.array([_rounded_up(a) if a > b else b for a, b in zip(limits, effort, strict=True)])
 
 
+def spread_poses(low: Array, high: Array, count: int) -> Array:
+    """Irrational steps spread them evenly, and alike on every machine."""
+    steps = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37][: len(low)])
+    return np.asarray(low + (high - low) * (np.outer(np.arange(count), steps) % 1))
+
+
 def _expected_peaks(model: Model, coverage: Coverage, added: Array) -> tuple[Array, Array]:
     """Return the most torque that the covered motion takes, without and with an added load."""
     n = model.robot.n
@@ -66,9 +72,7 @@ def _expected_peaks(model: Model, coverage: Coverage, added: Array) -> tuple[Arr
             "inertial_torque",
         )
     )
-    # Irrational steps spread the poses evenly, and alike on every machine.
-    steps = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37][:n])
-    q = low + (high - low) * (np.outer(np.arange(POSES), steps) % 1)
+    q = spread_poses(low, high, POSES)
     unloaded = model.inertial.copy()
     unloaded[-1] -= added
 

@@ -1,7 +1,9 @@
 """A PLC, a change of calibration and a shadow run, with real processes."""
 
+import contextlib
 import json
 import os
+import resource
 import signal
 import time
 from dataclasses import asdict
@@ -12,10 +14,10 @@ import pytest
 from msgspec.structs import replace
 from pymodbus.client import ModbusTcpClient
 
-from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, state_of
+from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, scaled, state_of
 from tests.live.rig import free_port, until
 from torquewatch import Monitor, load_calibration, replay
-from torquewatch.config.adjustments import load_adjustments
+from torquewatch.config.adjustments import load_adjustments, store_calibration
 from torquewatch.config.calibration_packing import packed
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
@@ -200,8 +202,13 @@ def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell,
     assert (done.returncode, other.checksum in done.stdout) == (0, True)
     robot = http.put("/v1/calibration", content=b"\xef\xbb\xbf" + body).json()
     assert robot["previous_calibration_checksum"] == calibration.checksum
-    assert robot["joints"][3]["ceiling"]["peak_nm"] == 70
-    assert http.get("/v1/thresholds").json()["joints"]["elbow"]["peak_nm"] == 70
+    assert "The peak limit of elbow stays at its ceiling of 60" in done.stdout
+    assert robot["joints"][3]["ceiling"]["peak_nm"] == 60
+    elbow = http.get("/v1/thresholds").json()["joints"]["elbow"]
+    assert (elbow["peak_nm"], elbow["scale"]) == (60, pytest.approx(3 / 1.2, abs=0.02))
+    sanding = http.get("/v1/thresholds?profile=sanding").json()["joints"]["elbow"]
+    assert sanding["scale"] == pytest.approx(10 / 1.2, abs=0.05)
+    assert http.put("/v1/thresholds", json=scaled(http, 3)).status_code == 422
     status = http.get("/v1/status").json()
     assert (status["state"], status["checksum"] != before["checksum"]) == ("stopped", True)
     assert len(status["q"]) == 7
@@ -219,9 +226,93 @@ def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell,
     assert http.get("/v1/shift").json()["readiness"] is None
 
 
+def test_a_looser_calibration_is_refused_at_once_and_in_steps(http, shared_cell, calibration):
+    def put(one):
+        return http.put("/v1/calibration", content=one.signed())
+
+    http.post("/v1/stop")
+    high = put(replace(calibration, peak_nm={"elbow": 600.0}))
+    assert (high.status_code, "peak limit for elbow is 600" in high.text) == (409, True)
+    assert put(step := widened(calibration, 2)).is_success
+    widened(calibration, 4).save(path := shared_cell.folder / "wide.json")
+    said = shared_cell.command("use", path)
+    assert (said.returncode, "max_threshold_scale allows 3" in said.stdout) == (1, True)
+    assert (checksum_in_force(http), "too loose" in audit(http)[0]["refusal"]) == (
+        step.checksum,
+        True,
+    )
+    assert put(calibration).is_success
+    assert http.get("/v1/robot").json()["joints"][3]["ceiling"]["scale"] == 3
+
+
+@contextlib.contextmanager
+def no_room_for(*pids):
+    """Permissions would not hold back a test that runs as root."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        for pid in pids:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
+        yield
+    finally:
+        for pid in pids:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+
+
+def test_a_calibration_that_cannot_be_stored_is_refused_but_a_stop_is_not(
+    http, shared_cell, calibration
+):
+    (other := widened(calibration, 1.1)).save(path := shared_cell.folder / "unstored.json")
+    before = shared_cell.status
+    with no_room_for(shared_cell.process.pid, shared_cell.service_pid):
+        assert shared_cell.command("stop").returncode == 0
+        shared_cell.permits.wait_for(False)
+        said = shared_cell.command("use", path)
+        assert (said.returncode, "nothing has changed" in said.stdout) == (1, True)
+        assert http.put("/v1/calibration", content=other.signed()).status_code == 409
+        after = shared_cell.status
+        assert (after.calibration, after.adjustments) == (before.calibration, before.adjustments)
+    assert shared_cell.command("use", path).returncode == 0
+    stored = load_adjustments(shared_cell.state, calibration.model_hash)
+    assert stored.calibration == other.checksum
+    assert shared_cell.command("use", "--previous").returncode == 0
+
+
+def test_an_adopted_payload_that_cannot_be_stored_is_not_called_done(http, shared_cell):
+    until(lambda: shared_cell.device.speed > 0.2)
+    shared_cell.device.set(payload_kg=4.0)
+    until(lambda: "payload" in [one.event.cause for one in shared_cell.status.causes if one.lasts])
+    with no_room_for(shared_cell.service_pid):
+        said = shared_cell.command("reset", "--adopt-payload")
+    assert (said.returncode, "is not stored" in said.stdout) == (1, True)
+    assert shared_cell.status.payload.mass_kg == pytest.approx(4, abs=1)
+    until(lambda: http.put("/v1/payload", json={"mass_kg": 0}).is_success)
+
+
+def test_a_taught_calibration_has_its_digest_and_is_taken_up(http, shared_cell, calibration):
+    until(lambda: shared_cell.device.speed > 0.2)
+    event = recorded_collision(http, shared_cell.device, rise_s=0.5)
+    http.put(f"/v1/events/{event['id']}/verdict", json={"verdict": "false"})
+    text = http.post(f"/v1/events/{event['id']}/teach").raise_for_status().json()["calibration"]
+    changed = http.put("/v1/calibration", content=text.replace('"number":1,', '"number":2,'))
+    assert (changed.status_code, "changed since it was written" in changed.text) == (422, True)
+    assert http.put("/v1/calibration", content=text).json()["joints"][3]["ceiling"]["scale"] == 3
+    assert http.post("/v1/calibration/previous").is_success
+
+
 def test_one_that_no_packet_could_carry_is_refused_with_a_remedy(calibration):
     with pytest.raises(InputError, match="--calibration"):
         calibration_notice(widened(calibration, 1, 200_000))
+
+
+def assert_that_loosened_time_does_not_count(cell, http):
+    http.put("/v1/profile", json={"name": "sanding"}).raise_for_status()
+    began = cell.status.progress
+    until(lambda: cell.status.progress.armed_s > began.armed_s + 0.5)
+    readiness = http.get("/v1/shift").json()["readiness"]
+    assert readiness["watched_h"] * 3600 == pytest.approx(began.trial_s)
+    assert "does not count" in readiness["reason"]
+    http.delete("/v1/profile")
+    until(lambda: cell.status.progress.trial_s > began.trial_s)
 
 
 def test_a_shadow_run_rearms_changes_calibration_and_leaves_no_latch(make_cell, calibration, robot):
@@ -243,6 +334,7 @@ def test_a_shadow_run_rearms_changes_calibration_and_leaves_no_latch(make_cell, 
         assert ("shadow mode", event["id"]) in [(row["who"], row["event"]) for row in audit(http)]
         said = cell.command("status").stdout
         assert ("SHADOW MODE" in said, "Not ready to go live. In 0.00 h" in said) == (True, True)
+        assert_that_loosened_time_does_not_count(cell, http)
         maps = Path(f"/proc/{cell.service_pid}/maps").read_text()
         assert ("numba" in maps, "pinocchio" in maps) == (False, False)
 
@@ -271,7 +363,9 @@ def test_a_shadow_run_rearms_changes_calibration_and_leaves_no_latch(make_cell, 
     device.set(force_n=None, obeys=True)
     cell.start().permits.wait_for(True)
     assert cell.status.calibration.checksum == other.checksum
+    assert cell.status.calibration.ceilings.joints["elbow"].scale < 2.6
     cell.command("stop")
+    assert cell.address
     assert calibration.checksum in cell.command("use", "--previous").stdout
     cell.end()
     latch = (cell.state / "latch.json").read_text()
@@ -294,4 +388,20 @@ def test_a_stored_calibration_that_is_gone_refuses_the_start(tmp_path, robot, ca
         calibration_basis=calibration.checksum,
     )
     with pytest.raises(InputError, match="cannot be taken up again"):
-        Calibrations(Monitor(robot, calibration)).restore(stored, tmp_path)
+        Calibrations(Monitor(robot, calibration), tmp_path).restore(stored)
+
+
+def test_a_stored_calibration_that_is_too_loose_is_dropped_at_the_start(
+    tmp_path, robot, calibration
+):
+    store_calibration(wide := widened(calibration, 10), tmp_path)
+    stored = replace(
+        load_adjustments(tmp_path, robot.model_hash),
+        calibration=wide.checksum,
+        calibration_basis=calibration.checksum,
+    )
+    stored.save(tmp_path)
+    monitor = Monitor(robot, calibration)
+    (warning,) = Calibrations(monitor, tmp_path).restore(stored)
+    assert ("too loose" in warning, monitor.calibration) == (True, calibration)
+    assert load_adjustments(tmp_path, robot.model_hash).calibration is None

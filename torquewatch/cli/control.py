@@ -11,7 +11,8 @@ from typing import TypeVar
 import msgspec
 
 from torquewatch.cli.common import given_settings, state_dir
-from torquewatch.cli.shift import shift_lines, status_lines
+from torquewatch.cli.shift import bound_lines, shift_lines, status_lines
+from torquewatch.config.adjustments import ADJUSTING, NOT_STORED, STORING_S
 from torquewatch.config.calibration import load_calibration
 from torquewatch.errors import InputError
 from torquewatch.link import (
@@ -80,7 +81,9 @@ def _patiently(folder: Path, ask: Callable[[], Reply], patience_s: float = PATIE
 
 def _exchange(folder: Path, name: str, command: Command | None, reply: type[Reply]) -> Reply:
     with socket.socket(socket.AF_UNIX) as connection, socket_path(folder, name) as path:
-        connection.settimeout(ANSWER_S)
+        # It may wait for the store before it is obeyed, and again after.
+        is_stored = command and command.notice and command.notice.kind in ADJUSTING
+        connection.settimeout(ANSWER_S + (2 * STORING_S if is_stored else 0.0))
         connection.connect(path)
         if command:
             connection.sendall(msgspec.json.encode(command) + b"\n")
@@ -92,7 +95,10 @@ def _command(folder: Path, notice: Notice, stop: str | None, success: str) -> in
     """It is never sent again, since it may have been obeyed."""
     command = Command(notice, stop)
     answer = _patiently(folder, lambda: _exchange(folder, CONTROL_SOCKET, command, Answer), 0.0)
-    show(f"Refused. {answer.refusal}" if answer.refusal else success)
+    if answer.refusal == NOT_STORED:
+        show(f"{NOT_STORED} Check the state folder's free space and permissions.")
+    else:
+        show(f"Refused. {answer.refusal}" if answer.refusal else success)
     return REFUSED if answer.refusal else 0
 
 
@@ -156,7 +162,11 @@ def _use(args: Namespace, folder: Path) -> int:
     notice, status = calibration_notice(calibration, args.file), status_of(folder)
     checksum = calibration.checksum if calibration else status.calibration.previous
     next_step = "" if status.shadow else " Reset to go on."
-    return _command(folder, notice, None, f"The calibration {checksum} is in force.{next_step}")
+    if _command(folder, notice, None, f"The calibration {checksum} is in force.{next_step}"):
+        return REFUSED
+    for line in bound_lines(status_of(folder).calibration, calibration):
+        show(line)
+    return 0
 
 
 def _test_stop(_: Namespace, folder: Path) -> int:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from torquewatch.link import Status
+from torquewatch.config.calibration import Calibration
+from torquewatch.link import CalibrationFacts, Status
 
 SHOWN_PLACES = 5
 SHOWN_CALLS = 3
@@ -29,6 +30,23 @@ def status_lines(status: Status) -> Iterator[str]:
             f"Friction has adapted since calibration, within {status.friction_bound:.0%}: "
             f"{', '.join(adapted)}."
         )
+
+
+def bound_lines(facts: CalibrationFacts, calibration: Calibration | None) -> Iterator[str]:
+    """Say how the ceilings bear on a calibration that has just been taken up."""
+    ceilings, wanted_nm = facts.ceilings, (calibration.peak_nm if calibration else None) or {}
+    if wider := [name for name, factor in ceilings.widening.items() if factor > 1]:
+        scales = ", ".join(f"{name} {ceilings.joints[name].scale:g}" for name in wider)
+        yield (
+            "In places it is wider than the one that this run started with, "
+            f"so these scales are now the most: {scales}."
+        )
+    for name, joint in facts.configured.joints.items():
+        if joint.peak_nm and wanted_nm.get(name, 0.0) > joint.peak_nm:
+            yield (
+                f"The peak limit of {name} stays at its ceiling of {joint.peak_nm:g}, "
+                f"below this calibration's {wanted_nm[name]:g}."
+            )
 
 
 def shift_lines(shift: dict[str, Any]) -> Iterator[str]:

@@ -17,11 +17,14 @@ from torquewatch.config.calibration_packing import packed, unpack_calibration
 from torquewatch.errors import InputError
 from torquewatch.link import OTHER_CALIBRATION, Allowance, CalibrationFacts, Request, keep_newest
 from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.setup.bounds import TooLooseError
 from torquewatch.monitor.setup.places import Known, allowance, kind_of, title
 from torquewatch.records import Notice, NoticeKind, State
+from torquewatch.watcher.candidate import Candidate, judge
 from torquewatch.watcher.loop import Watcher
 
 MAY_MOVE = "Stop the arm first. A calibration changes only while it may not move."
+BUSY = "Another calibration is being checked and stored. Try again in a moment."
 
 
 def allowance_of(place: Known) -> Allowance:
@@ -35,10 +38,12 @@ class Calibrations:
         on_change: is called after each change. It must not block.
     """
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, folder: Path) -> None:
         self.texts: dict[str, str] = {}
         self.on_change: Callable[[], None] = lambda: None
         self._monitor, self._basis = monitor, monitor.in_force.checksum
+        self._started_with, self._folder = monitor.in_force, folder
+        self._candidate: Candidate | None = None
         self._previous: str | None = None
         self._facts: CalibrationFacts | None = None
         if monitor.calibration and self._basis:
@@ -71,64 +76,99 @@ class Calibrations:
             calibration_basis=self._basis if has_changed else None,
         )
 
-    def restore(self, stored: Adjustments, folder: Path) -> list[str]:
+    def restore(self, stored: Adjustments) -> list[str]:
         """Take up what the last run had, before anything is watched. Return the warnings."""
         if stored.calibration is None:
             return []
         named = f"The calibration {stored.calibration} that an operator took up"
         if stored.calibration_basis != self._basis:
-            # Or it would come back with the old one.
-            with contextlib.suppress(InputError):
-                self.noted_in(stored).save(folder)
+            self._forget(stored)
             is_given = stored.calibration == self._basis
             return [] if is_given else [f"{named} is not used, as this run was given another."]
         warnings = []
         if stored.previous_calibration:
             try:
-                self._load(stored.previous_calibration, folder)
+                self._load(stored.previous_calibration)
                 self._previous = stored.previous_calibration
             except InputError as error:
                 warnings.append(f"There is no going back to {error.place}: {error.cause}.")
         if stored.calibration == self._basis:
             return warnings
         try:
-            text = self._load(stored.calibration, folder)
-            refusal = self._monitor.apply(Notice(NoticeKind.CALIBRATION, text))
+            text = self._load(stored.calibration)
+            bounds = judge(unpack_calibration(text), self._started_with)
+            refusal = self._monitor.apply(Notice(NoticeKind.CALIBRATION, text, bounds=bounds))
+        except TooLooseError as error:
+            self._previous = None
+            self._forget(stored)
+            return [f"{named} is not used, as {error.cause}. {error.remedy}."]
         except InputError as error:
             refusal = f"{error.place}: {error.cause}"
         if refusal:
             # It may be stricter than the one that the run was given.
             cause = f"its calibration cannot be taken up again ({refusal.rstrip('.')})"
-            raise InputError(folder / ADJUSTMENTS_FILE, cause, START_AFRESH)
+            raise InputError(self._folder / ADJUSTMENTS_FILE, cause, START_AFRESH)
         return [*warnings, f"{named} is in force."]
 
-    def change(self, request: Request, watcher: Watcher) -> str | None:
-        """A notice without a text asks for the previous one. Return why not, if it is refused."""
-        monitor, before = self._monitor, self._monitor.in_force.checksum
-        # The monitor would refuse too, but unpacking takes too long beside a moving arm.
-        if watcher.outputs and (monitor.state is not State.STOPPED or monitor.permit):
-            return MAY_MOVE
-        if request.replaces not in (None, before):
-            return OTHER_CALIBRATION
+    @property
+    def is_preparing(self) -> bool:
+        return self._candidate is not None and not self._candidate.is_ready
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether what has been prepared is of no use."""
+        return self._candidate is None or self._candidate.refusal is not None
+
+    def prepare(self, request: Request, watcher: Watcher) -> str | None:
+        """Begin to judge and store what a request asks for. Return why not, if it is refused.
+
+        A notice without a text asks for the previous one.
+        """
+        if self.is_preparing:
+            return BUSY
+        if refusal := self._objection(request, watcher):
+            return refusal
         if not (text := request.notice.detail or self.texts.get(self._previous or "")):
             return "There is no previous calibration."
-        try:
-            checksum = unpack_calibration(text).checksum
-        except InputError as error:
-            return f"The calibration cannot be used: {error.cause}."
+        present = self._monitor.in_force
+        self._candidate = Candidate(text, present, self._started_with, self._folder)
+        return None
+
+    def change(self, request: Request, watcher: Watcher) -> str | None:
+        """Take up what has been prepared. Return why not, if it is refused."""
+        candidate, before = self._candidate, self._monitor.in_force.checksum
+        if candidate is None or not candidate.is_ready:
+            return BUSY
+        self._candidate = None
+        if refusal := candidate.refusal or self._objection(request, watcher):
+            return refusal
         # A command that is sent twice must not lose the way back.
-        if checksum == before:
+        if candidate.checksum == before:
             return None
-        if refusal := watcher.tell(Notice(NoticeKind.CALIBRATION, text)):
+        notice = Notice(NoticeKind.CALIBRATION, candidate.text, bounds=candidate.bounds)
+        if refusal := watcher.tell(notice):
             return refusal
         self._previous = before
-        keep_newest(self.texts, checksum, text)
+        keep_newest(self.texts, candidate.checksum, candidate.text)
         self.on_change()
         return None
 
-    def _load(self, checksum: str, folder: Path) -> str:
+    def _objection(self, request: Request, watcher: Watcher) -> str | None:
+        monitor = self._monitor
+        # The monitor would refuse too, but unpacking takes too long beside a moving arm.
+        if watcher.outputs and (monitor.state is not State.STOPPED or monitor.permit):
+            return MAY_MOVE
+        is_other = request.replaces not in (None, monitor.in_force.checksum)
+        return OTHER_CALIBRATION if is_other else None
+
+    def _forget(self, stored: Adjustments) -> None:
+        """Or it would come back, with the old calibration or looser settings."""
+        with contextlib.suppress(InputError):
+            self.noted_in(stored).save(self._folder)
+
+    def _load(self, checksum: str) -> str:
         if checksum not in self.texts:
-            calibration = load_calibration(path := calibration_path(folder, checksum))
+            calibration = load_calibration(path := calibration_path(self._folder, checksum))
             if calibration.checksum != checksum:
                 raise InputError(path, "it holds another calibration", START_AFRESH)
             self.texts[checksum] = packed(calibration)

@@ -3,15 +3,15 @@
 import hashlib
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import msgspec
 
-from torquewatch.config.adjustments import Adjustments, Ceilings
+from torquewatch.config.adjustments import Adjustments
 from torquewatch.link import NEWER_STOP, OUTDATED, Action, Request
 from torquewatch.monitor.core import Monitor
-from torquewatch.records import EventKind, JointThresholds, Notice, NoticeKind, State, ThresholdSet
+from torquewatch.records import EventKind, Notice, NoticeKind, State
 from torquewatch.watcher.calibrations import Calibrations
 from torquewatch.watcher.endings import Endings
 from torquewatch.watcher.loop import Watcher
@@ -29,16 +29,19 @@ class CommandHandler:
         self._run, self.calibrations, self.endings = run, calibrations, Endings(watcher)
         self._watcher, self._monitor = watcher, watcher.monitor
         self._basis = _payload_basis(watcher.monitor)
-        self._troubled_s, self._adopted_for = 0.0, 0
+        self._troubled_s, self._adopted_for, self._handover_ends_s = 0.0, 0, 0.0
         self.adjustments = stored
         self.warnings = [*self._restore_thresholds(), *self._restore_payload()]
         self._note_changes(revised=self._monitor.in_force.own_thresholds != stored.thresholds)
         self._note_payload()
 
-    def obey(self, request: Request, reason: str | None = None) -> Action:
+    def obey(
+        self, request: Request, reason: str | None = None, refusal: str | None = None
+    ) -> Action:
+        """With a `refusal`, the request is only put on record."""
         notice = request.notice
         before, event = self._subject(notice.kind), self._event_of(notice.kind)
-        refusal = self._objection(request) or self._carry_out(request)
+        refusal = refusal or self._objection(request) or self._carry_out(request)
         if refusal is None:
             self.endings.expect(notice.kind)
             if notice.kind in STOPS:
@@ -47,6 +50,7 @@ class CommandHandler:
                 self._adopted_for = self._watcher.cause.number
             if notice.kind in (NoticeKind.PAYLOAD, NoticeKind.ADOPT_PAYLOAD):
                 self._note_payload()
+                self._handover_ends_s = self._monitor.watched_s + notice.seconds
             self._note_changes(revised=notice.kind is NoticeKind.THRESHOLDS)
         if notice.kind is NoticeKind.CALIBRATION:
             # The audit trail has the checksums, and recordings have the text.
@@ -67,6 +71,11 @@ class CommandHandler:
     @property
     def profile_left_s(self) -> float | None:
         return self._monitor.profile_clock.left_s if self.endings.is_commanded else None
+
+    @property
+    def is_handing_over(self) -> bool:
+        """Whether a command has the old payload accepted beside the new."""
+        return self._monitor.handover_s > 0 and self._monitor.watched_s < self._handover_ends_s
 
     @property
     def has_adopted(self) -> bool:
@@ -146,7 +155,7 @@ class CommandHandler:
     def _restore_thresholds(self) -> list[str]:
         if (stored := self.adjustments.thresholds) is None:
             return []
-        allowed = _within(stored, self._monitor.in_force.ceilings)
+        allowed = self._monitor.in_force.ceilings.cut(stored)
         notice = Notice(NoticeKind.THRESHOLDS, thresholds=allowed)
         if refusal := self._watcher.tell(notice):
             return [f"The stored thresholds are not used. {refusal}"]
@@ -172,21 +181,3 @@ def _payload_basis(monitor: Monitor) -> str:
     parts = monitor.calibration, monitor.settings.tool, monitor.settings.payload
     text = msgspec.json.encode([monitor.model.robot.model_hash, *parts])
     return hashlib.sha256(text).hexdigest()[:16]
-
-
-def _within(thresholds: ThresholdSet, ceilings: Ceilings) -> ThresholdSet:
-    def lower(a: float | None, b: float | None) -> float | None:
-        return min(a, b) if a and b else a or b
-
-    def cut(own: JointThresholds, most: JointThresholds) -> JointThresholds:
-        return replace(
-            own,
-            scale=min(own.scale, most.scale),
-            peak_nm=lower(own.peak_nm, most.peak_nm),
-            continuous_nm=lower(own.continuous_nm, most.continuous_nm),
-        )
-
-    joints = {
-        name: cut(own, ceilings.joints.get(name, own)) for name, own in thresholds.joints.items()
-    }
-    return ThresholdSet(joints, lower(thresholds.force_n, ceilings.force_n))

@@ -4,6 +4,7 @@ The watcher serves it itself, so that these commands work while the service hang
 """
 
 import contextlib
+import functools
 import socket
 import struct
 from pathlib import Path
@@ -68,18 +69,23 @@ class ControlSocket:
             part = b""
         if part and b"\n" not in part and MAX_LINE_BYTES < len(line) <= MAX_LONG_LINE_BYTES:
             return False
-        with client, contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
-            command, refusal = msgspec.json.decode(line, type=Command), None
-            if notice := command.notice:
-                if not _is_allowed(notice, len(line)) or _has_gone(client, notice):
-                    return True
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+            command = msgspec.json.decode(line, type=Command)
+            if not (notice := command.notice):
+                self._answer(client, None)
+            elif _is_allowed(notice, len(line)) and not _has_gone(client, notice):
                 peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
                 request = Request(
                     "", notice, "", stop=command.stop, uid=CREDENTIALS.unpack(peer)[1]
                 )
-                refusal = self._uplink.obey(request).refusal
-            client.send(msgspec.json.encode(Answer(refusal, self._uplink.status())) + b"\n")
+                self._uplink.submit(request, functools.partial(self._answer, client))
+                return True
+        client.close()
         return True
+
+    def _answer(self, client: socket.socket, refusal: str | None) -> None:
+        with client, contextlib.suppress(OSError):
+            client.send(msgspec.json.encode(Answer(refusal, self._uplink.status())) + b"\n")
 
 
 def _is_allowed(notice: Notice, line_bytes: int) -> bool:

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable
 
-from torquewatch.link import Counters, Progress, Status, StopCause, positions_of
+from torquewatch.link import Counters, Status, StopCause, positions_of
 from torquewatch.monitor.permit.causes import BY_NAME, Clears
 from torquewatch.records import Event, EventKind, State, known
 from torquewatch.watcher.commands import CommandHandler
 from torquewatch.watcher.loop import Watcher
+from torquewatch.watcher.trial import Trial
 
 RATE_WINDOW_S = 1.0
 ADOPTED = "The payload is adopted. Now reset."
@@ -21,20 +22,19 @@ class Reporter:
         self._counted_at = self._rated_at = time.monotonic()
         self._rated_samples = 0
         self._latest: dict[str, Event] = {}
-        self._progress = Progress(began_wall_s=time.time(), trial_wall_s=time.time())
-        self._on_trial = self._tried
+        self._trial = Trial(watcher.monitor)
 
     def count(self, events: Iterable[Event]) -> list[Event]:
         """Call this after each round. Return the events that are new."""
         watcher, now = self._watcher, time.monotonic()
         passed_s, self._counted_at = now - self._counted_at, now
+        is_armed = watcher.monitor.state is State.WATCHING
         if self._is_silent or passed_s > watcher.monitor.timeout_s or not watcher.monitor.sees:
             self._blind_s += passed_s
         else:
             self._watched_s += passed_s
-            if watcher.monitor.state is State.WATCHING:
-                self._progress.armed_s += passed_s
-                self._progress.trial_s += passed_s
+            if is_armed:
+                self._trial.add(passed_s, is_handing_over=self._commands.is_handing_over)
         if now - self._rated_at >= RATE_WINDOW_S:
             self._rate_hz = (watcher.samples - self._rated_samples) / (now - self._rated_at)
             self._rated_at, self._rated_samples = now, watcher.samples
@@ -45,10 +45,7 @@ class Reporter:
                 self._newest = event.number
                 self._events[event.kind] += 1
                 opened.append(event)
-        if self._tried != self._on_trial:
-            self._on_trial, progress = self._tried, self._progress
-            progress.trial_wall_s, progress.trial_s = time.time(), 0.0
-            progress.trial_after = self._newest
+        self._trial.follow(self._newest, is_armed=is_armed)
         return opened
 
     def status(self) -> Status:
@@ -95,7 +92,7 @@ class Reporter:
                 blind_s=self._blind_s,
             ),
             calibration=facts,
-            progress=self._progress,
+            progress=self._trial.progress,
             q=known(positions_of(sample, monitor.model.robot.n)) if sample else None,
         )
 
@@ -111,11 +108,6 @@ class Reporter:
             lasts = None if row.clears is Clears.AT_ONCE else event.cause in lasting
             causes.append(StopCause(event, lasts, row.advice))
         return causes
-
-    @property
-    def _tried(self) -> tuple[object, ...]:
-        monitor = self._watcher.monitor
-        return monitor.in_force.checksum, monitor.thresholds
 
     @property
     def _is_silent(self) -> bool:

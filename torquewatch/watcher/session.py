@@ -41,11 +41,11 @@ class Session:
 
     def __init__(self, plan: Plan, monitor: Monitor, latch: Latch, stack: ExitStack) -> None:
         settings, robot = plan.settings, monitor.model.robot
-        calibrations = Calibrations(monitor)
+        calibrations = Calibrations(monitor, plan.state_dir)
         # The service of a watcher that was killed may still be storing its last changes.
         with wait_for_lock(plan.state_dir / SERVICE_LOCK):
             adjustments = load_adjustments(plan.state_dir, robot.model_hash)
-            restored = calibrations.restore(adjustments, plan.state_dir)
+            restored = calibrations.restore(adjustments)
         joints = Joints.of(robot.joints, settings.joints, usual_angles(robot, monitor.calibration))
         self.warnings = calibration_warnings(monitor.calibration) + restored + latch.warnings
         systemd = stack.enter_context(closing(SystemdWatchdog()))

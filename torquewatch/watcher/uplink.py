@@ -22,6 +22,7 @@ from torquewatch.link import (
 )
 from torquewatch.records import Event, Input, State
 from torquewatch.watcher.commands import CommandHandler
+from torquewatch.watcher.lasting import LastingCommands
 from torquewatch.watcher.loop import Watcher
 from torquewatch.watcher.plc_signals import PlcSignals
 from torquewatch.watcher.reporter import Reporter
@@ -48,6 +49,8 @@ class Uplink:
 
     Attributes:
         listener: hears of each entry. It must not block.
+        entered, stored: the serials of the newest entry, and of the newest that is on disk.
+        submit: takes a request whose sender waits to hear what came of it.
     """
 
     def __init__(
@@ -62,6 +65,8 @@ class Uplink:
         self._watcher, self._commands, self._supervisor = watcher, commands, supervisor
         self._reporter = Reporter(watcher, commands, realtime=realtime)
         self.status = self._reporter.status
+        self._lasting = LastingCommands(watcher, commands.calibrations, self)
+        self.submit = self._lasting.submit
         self._parting = False
         self._socket: socket.socket | None = None
         self._plc = PlcSignals(watcher, commands)
@@ -77,6 +82,7 @@ class Uplink:
         self._unacknowledged: deque[Entry] = deque(maxlen=KEPT_ENTRIES)
         self._indices, self._serials = itertools.count(), itertools.count(1)
         self._status_at = self._checkpoint_at = 0.0
+        self.entered = self.stored = 0
 
     def __call__(self, _: Watcher) -> None:
         if (link := self._supervisor.socket) is not self._socket:
@@ -85,10 +91,11 @@ class Uplink:
         if not self._parting:
             self._plc.tell_changes()
             if request:
-                self.obey(request)
+                self.submit(request)
         self.gather()
         if not self._parting and (due := self._commands.due()):
             self.obey(*due)
+        self._lasting.carry_on(may_obey=not self._parting)
         if link:
             with contextlib.suppress(OSError):
                 self._send(link)
@@ -108,9 +115,15 @@ class Uplink:
                 break
         return len(self._unsent) + len(self._unacknowledged)
 
-    def obey(self, request: Request, reason: str | None = None) -> Action:
+    @property
+    def is_served(self) -> bool:
+        return self._supervisor.is_answering
+
+    def obey(
+        self, request: Request, reason: str | None = None, refusal: str | None = None
+    ) -> Action:
         self.gather()
-        action = self._commands.obey(request, reason)
+        action = self._commands.obey(request, reason, refusal)
         self.gather(action)
         return action
 
@@ -154,6 +167,7 @@ class Uplink:
 
     def _enter(self, entry: Entry) -> None:
         self._unsent.append(entry)
+        self.entered = entry.serial
         self.listener(entry)
 
     def _start_over(self, link: socket.socket | None) -> None:
@@ -174,6 +188,7 @@ class Uplink:
                 break
             self._supervisor.silent_polls = 0
             if isinstance(message, Ack):
+                self.stored = max(self.stored, message.serial)
                 while self._unacknowledged and self._unacknowledged[0].serial <= message.serial:
                     self._unacknowledged.popleft()
             elif isinstance(message, Signals):

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from functools import cache
+from pathlib import Path
 
 from torquewatch import Monitor, settings_from
 from torquewatch.config.adjustments import Adjustments
@@ -61,7 +62,7 @@ class Cell:
         named = {f"output {k}": output for k, output in enumerate(self.outputs)}
         self.watcher = Watcher(self.monitor, self, named, self.chores, clock=lambda: self.now)
         self.commands = CommandHandler(
-            self.watcher, Adjustments(model_hash=""), "run", Calibrations(self.monitor)
+            self.watcher, Adjustments(model_hash=""), "run", Calibrations(self.monitor, Path())
         )
 
     def wait(self, seconds):
