@@ -145,7 +145,7 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
         replays = await _replays(parts, real, lambda path: UnderCalibration(path, text))
     taught = await asyncio.to_thread(unpack_calibration, text)
     return Teaching(
-        calibration=msgspec.json.encode(taught).decode(),
+        calibration=taught.signed().decode(),
         checksum=taught.checksum,
         replaces=in_force,
         places=[

@@ -31,8 +31,9 @@ def _tag(status: Status) -> str:
 def _tagged(parts: Parts, response: Response, profile: str | None = None) -> schemas.Thresholds:
     status = current(parts)
     response.headers["etag"] = _tag(status)
+    ceilings, settings = status.calibration.ceilings, parts.info.settings
     return schemas.Thresholds.model_validate(
-        asdict(under_profile(status.thresholds, parts.info.settings, profile))
+        asdict(under_profile(status.thresholds, ceilings, settings, profile))
     )
 
 

@@ -9,18 +9,12 @@ from torquewatch.api.link.downlink import Downlink
 from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.store import events
 from torquewatch.api.store.database import Database, StoreError
+from torquewatch.config.adjustments import ADJUSTING
 from torquewatch.errors import InputError
 from torquewatch.link import Ack, Entry, RunInfo
-from torquewatch.records import NoticeKind
 
 RETRY_S = 1.0
 KEPT_ENTRIES = 50_000
-ADJUSTING = (
-    NoticeKind.THRESHOLDS,
-    NoticeKind.PAYLOAD,
-    NoticeKind.ADOPT_PAYLOAD,
-    NoticeKind.CALIBRATION,
-)
 CATCHING_UP_S = 2.0
 
 
