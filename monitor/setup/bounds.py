@@ -52,7 +52,8 @@ def bounds_for(new: InForce, basis: InForce) -> Bounds | None:
     """
     if new.checksum == basis.checksum:
         return None
-    new.setup()  # This refuses a damaged one.
+    for tuning in (new, new.without_velocity()):
+        tuning.setup()  # This refuses a damaged one.
     most, names = most_scale(basis.settings), basis.model.robot.joints
     for cause in itertools.chain(_loose_peaks(new, basis), _loose_places(new, basis)):
         raise TooLooseError(cause)
