@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Coroutine
 from enum import IntEnum
 
+# A new connection waits behind all of these, so a longer queue would only delay a stop.
+BACKLOG = 256
 # Between these the loop gets a turn, so a new connection is read before a burst can push it out.
 ACCEPTS_A_TURN = 16
 # Connections that have yet to ask for something wait apart, where they displace only each other.
@@ -119,7 +121,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     """Raise `OSError` if the address cannot be had."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except TypeError as error:
         raise OSError("it is no host name") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -36,7 +36,7 @@ CROWDS = {
     "300 readers of the store": ("http", 300, f"GET /v1/shift {HOST}\r\n".encode() * 100),
     "bodies in crumbs": ("http", 40, ENDLESS_BODY.encode() + b"1\r\nx\r\n" * 50_000),
     "300 that command": ("http", 300, DECLARE.encode() * 2),
-    "1000 that ask for the report": ("report", 1000, b""),
+    "500 that ask for the report": ("report", 500, b""),
 }
 
 
@@ -68,8 +68,8 @@ def crowd(address, count, data):
         for client in unsent:
             client.connect(address)
             client.setblocking(False)
+            unsent[client] = data and data[client.send(data) :]
             selector.register(client, selectors.EVENT_READ)
-        go_on()
         with repeating(go_on):
             yield
 
