@@ -105,9 +105,10 @@ def judge(stored: StoredShift, progress: Progress, *, calibrated: bool) -> Readi
         reason = f"It has watched for {span} without a false stop, and needs {READY_H:g} h."
     else:
         ready, reason = True, f"It has watched for {span} without a false stop."
-    if calibrated and progress.loosened_s > ROUNDING_S:
+    if calibrated and (loosened_s := progress.loosened_s) > ROUNDING_S:
+        left_out = _in_hours(loosened_s) if loosened_s > HOUR_S / 100 else f"{loosened_s:.1f} s"
         reason += (
-            f" Another {_in_hours(progress.loosened_s)} does not count, "
+            f" Another {left_out} does not count, "
             "since a profile or a handover made it looser than it will be live."
         )
     return Readiness(ready=ready, reason=reason, watched_h=hours, needed_h=READY_H)

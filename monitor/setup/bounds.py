@@ -110,7 +110,8 @@ def _loose_checks(new: Tuned, old: Tuned, most: float) -> Iterator[str]:
     """What delays a fault or hides a force, and does not show in the thresholds."""
     if abs(new.model.torque_lag_s) > abs(old.model.torque_lag_s) + MORE_LAG_S:
         yield f"it holds samples back by {abs(new.model.torque_lag_s):g} s"
-    now, then = (_tolerances(one.model, one.thresholds) for one in (new, old))
+    least_sigma = np.divide(old.thresholds.bands["steady"].collision_floor, THRESHOLD_SIGMAS)
+    now, then = (_tolerances(one.model, one.thresholds, least_sigma) for one in (new, old))
     for what, values in now.items():
         for j in np.flatnonzero(values > most * then[what]):
             yield (
@@ -119,9 +120,8 @@ def _loose_checks(new: Tuned, old: Tuned, most: float) -> Iterator[str]:
             )
 
 
-def _tolerances(model: Model, thresholds: Thresholds) -> dict[str, Array]:
+def _tolerances(model: Model, thresholds: Thresholds, least_sigma: Array) -> dict[str, Array]:
     stuck_s = np.array(thresholds.stuck_s or [0.0] * model.robot.n)
-    least_sigma = np.divide(thresholds.bands["steady"].collision_floor, THRESHOLD_SIGMAS)
     return {
         "the time allowed for frozen readings": np.array(thresholds.frozen_s),
         "the time allowed for a stuck torque": np.where(stuck_s > 0, stuck_s, np.inf),

@@ -47,6 +47,8 @@ FILTER_PERIOD_S = 0.001
 PUSH_FLOORS = 3.0
 # A second joint at its usual share of a push takes this much of its weight off a threshold.
 HELP_SHARE = 0.4
+# The kernel keeps the interpreter from a watcher's loop for this many samples at a time.
+BLOCK = 128
 LEAST_LEVER_M, UNBOUNDED = 1e-3, 1e9
 
 
@@ -157,9 +159,10 @@ def _watch(
 
 def _trace(setup: Setup, motion: Recording, *names: str) -> list[Array]:
     engine, blocks = Engine(setup), []
-    for signals in engine.feed(motion, traced=True):
-        engine.take_entries()
-        blocks.append([np.array(signals[name][..., : setup.arm.n]) for name in names])
+    for start in range(0, len(motion), BLOCK):
+        for signals in engine.feed(motion[start : start + BLOCK], traced=True):
+            engine.take_entries()
+            blocks.append([np.array(signals[name][..., : setup.arm.n]) for name in names])
     return [np.concatenate(one) for one in zip(*blocks, strict=True)]
 
 

@@ -118,7 +118,8 @@ BLINDING = {
 
 @pytest.mark.parametrize("changes", BLINDING.values(), ids=BLINDING)
 def test_a_calibration_that_blinds_is_refused(changes, calibration, robot):
-    with pytest.raises(TooLooseError):
+    is_of_thresholds = all(BANDS in path or DRIVE in path for path in changes)
+    with pytest.raises(TooLooseError, match="to stop the arm" if is_of_thresholds else None):
         judged(edited(calibration, changes), calibration, robot)
 
 
