@@ -40,9 +40,7 @@ START_WITH_IT = "If it is right, start `torquewatch run` again with it as --cali
 
 
 class TooLooseError(InputError):
-    def __init__(self, cause: str) -> None:
-        cause = f"it is too loose beside the one that this run started with: {cause}"
-        super().__init__("calibration", cause, START_WITH_IT)
+    """The calibration is sound, but only a new start may put it in force."""
 
 
 def bounds_for(new: InForce, basis: InForce) -> Bounds | None:
@@ -56,19 +54,19 @@ def bounds_for(new: InForce, basis: InForce) -> Bounds | None:
         tuning.setup()  # This refuses a damaged one.
     most, names = most_scale(basis.settings), basis.model.robot.joints
     for cause in itertools.chain(_loose_peaks(new, basis), _loose_places(new, basis)):
-        raise TooLooseError(cause)
+        raise _too_loose(cause)
     wider = np.ones(len(names))
     for now, then, coverage in () if _is_only_taught(new, basis) else _tunings(new, basis):
         for cause in _loose_checks(now, then, most):
-            raise TooLooseError(cause)
+            raise _too_loose(cause)
         tool, joints = widening(now, then, coverage)
         if tool > most:
-            raise TooLooseError(
+            raise _too_loose(
                 f"it takes {_times(tool)} the force on the tool to stop the arm, and "
                 f"detection.max_threshold_scale allows {most:g}"
             )
         if joints.max() > JOINT_SPREAD * most:
-            raise TooLooseError(
+            raise _too_loose(
                 f"it takes {_times(joints.max())} the torque on {names[joints.argmax()]} to stop "
                 f"the arm, and detection.max_threshold_scale allows a joint {JOINT_SPREAD * most:g}"
             )
@@ -77,6 +75,11 @@ def bounds_for(new: InForce, basis: InForce) -> Bounds | None:
         widening=dict(zip(names, wider.round(3).tolist(), strict=True)),
         peak_nm={name: joint.peak_nm for name, joint in basis.configured.joints.items()},
     )
+
+
+def _too_loose(cause: str) -> TooLooseError:
+    cause = f"it is too loose beside the one that this run started with: {cause}"
+    return TooLooseError("calibration", cause, START_WITH_IT)
 
 
 def _is_only_taught(new: InForce, basis: InForce) -> bool:

@@ -47,7 +47,7 @@ FILTER_PERIOD_S = 0.001
 PUSH_FLOORS = 3.0
 # A second joint at its usual share of a push takes this much of its weight off a threshold.
 HELP_SHARE = 0.4
-# The kernel keeps the interpreter from a watcher's loop for this many samples at a time.
+# Traces are wide, so they are taken this many samples at a time.
 BLOCK = 128
 LEAST_LEVER_M, UNBOUNDED = 1e-3, 1e9
 

@@ -277,6 +277,27 @@ def test_a_calibration_that_cannot_be_stored_is_refused_but_a_stop_is_not(
     assert shared_cell.command("use", "--previous").returncode == 0
 
 
+def test_a_calibration_changes_only_if_a_service_is_there_to_store_it(
+    http, shared_cell, calibration
+):
+    widened(calibration, 1.1).save(path := shared_cell.folder / "unstored.json")
+    before, pid = checksum_in_force(http), shared_cell.service_pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert shared_cell.command("stop").returncode == 0
+        said = shared_cell.command("use", path)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+    stored = load_adjustments(shared_cell.state, calibration.model_hash).calibration
+    in_force = shared_cell.status.calibration.checksum
+    # A new service may have taken over in time.
+    assert (said.returncode == 0) == (in_force != before)
+    assert (stored or calibration.checksum) == in_force
+    if in_force != before:
+        assert shared_cell.command("use", "--previous").returncode == 0
+
+
 def test_an_adopted_payload_that_cannot_be_stored_is_not_called_done(http, shared_cell):
     until(lambda: shared_cell.device.speed > 0.2)
     shared_cell.device.set(payload_kg=4.0)

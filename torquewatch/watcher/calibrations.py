@@ -20,7 +20,8 @@ from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.setup.bounds import TooLooseError
 from torquewatch.monitor.setup.places import Known, allowance, kind_of, title
 from torquewatch.records import Notice, NoticeKind, State
-from torquewatch.watcher.candidate import Candidate, judge
+from torquewatch.watcher.candidate import Candidate, judge, prepare
+from torquewatch.watcher.forked import Forked
 from torquewatch.watcher.loop import Watcher
 
 MAY_MOVE = "Stop the arm first. A calibration changes only while it may not move."
@@ -43,7 +44,9 @@ class Calibrations:
         self.on_change: Callable[[], None] = lambda: None
         self._monitor, self._basis = monitor, monitor.in_force.checksum
         self._started_with, self._folder = monitor.in_force, folder
+        self._work: Forked[Candidate] | None = None
         self._candidate: Candidate | None = None
+        self._text = ""
         self._previous: str | None = None
         self._facts: CalibrationFacts | None = None
         if monitor.calibration and self._basis:
@@ -96,7 +99,7 @@ class Calibrations:
             return warnings
         try:
             text = self._load(stored.calibration)
-            bounds = judge(unpack_calibration(text), self._started_with)
+            bounds = Forked(lambda: judge(unpack_calibration(text), self._started_with)).result()
             refusal = self._monitor.apply(Notice(NoticeKind.CALIBRATION, text, bounds=bounds))
         except TooLooseError as error:
             self._previous = None
@@ -110,34 +113,44 @@ class Calibrations:
             raise InputError(self._folder / ADJUSTMENTS_FILE, cause, START_AFRESH)
         return [*warnings, f"{named} is in force."]
 
-    @property
-    def is_preparing(self) -> bool:
-        return self._candidate is not None and not self._candidate.is_ready
-
-    @property
-    def is_refused(self) -> bool:
-        """Whether what has been prepared is of no use."""
-        return self._candidate is None or self._candidate.refusal is not None
-
     def prepare(self, request: Request, watcher: Watcher) -> str | None:
         """Begin to judge and store what a request asks for. Return why not, if it is refused.
 
         A notice without a text asks for the previous one.
         """
-        if self.is_preparing:
+        self.prepared()
+        if self._work:
             return BUSY
         if refusal := self._objection(request, watcher):
             return refusal
         if not (text := request.notice.detail or self.texts.get(self._previous or "")):
             return "There is no previous calibration."
-        present = self._monitor.in_force
-        self._candidate = Candidate(text, present, self._started_with, self._folder)
+        self._text, self._candidate, present = text, None, self._monitor.calibration
+        try:
+            self._work = Forked(lambda: prepare(text, present, self._started_with, self._folder))
+        except OSError as error:
+            return f"The calibration cannot be checked now: {error.strerror}."
         return None
+
+    def prepared(self) -> Candidate | None:
+        """Return what came of `prepare`, once that is known."""
+        if (work := self._work) and work.is_done:
+            self._work = None
+            try:
+                self._candidate = work.result()
+            except InputError as error:
+                refusal = f"The calibration cannot be used: {error.cause}. {error.remedy}."
+                self._candidate = Candidate(refusal=refusal)
+        return self._candidate
+
+    def abandon(self) -> None:
+        if self._work:
+            self._work.abandon()
 
     def change(self, request: Request, watcher: Watcher) -> str | None:
         """Take up what has been prepared. Return why not, if it is refused."""
-        candidate, before = self._candidate, self._monitor.in_force.checksum
-        if candidate is None or not candidate.is_ready:
+        candidate, before = self.prepared(), self._monitor.in_force.checksum
+        if candidate is None:
             return BUSY
         self._candidate = None
         if refusal := candidate.refusal or self._objection(request, watcher):
@@ -145,11 +158,11 @@ class Calibrations:
         # A command that is sent twice must not lose the way back.
         if candidate.checksum == before:
             return None
-        notice = Notice(NoticeKind.CALIBRATION, candidate.text, bounds=candidate.bounds)
+        notice = Notice(NoticeKind.CALIBRATION, self._text, bounds=candidate.bounds)
         if refusal := watcher.tell(notice):
             return refusal
         self._previous = before
-        keep_newest(self.texts, candidate.checksum, candidate.text)
+        keep_newest(self.texts, candidate.checksum, self._text)
         self.on_change()
         return None
 

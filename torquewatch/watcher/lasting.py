@@ -68,14 +68,15 @@ class LastingCommands:
     def carry_on(self, *, may_obey: bool) -> None:
         """Call this in each round."""
         now, link = time.monotonic(), self._link
+        candidate = self._calibrations.prepared()
         if (held := self._held) and may_obey:
             # A service that has stored all before it can be expected to store this too.
             is_storing = link.is_served and link.stored >= held.serial
-            is_ready = not self._calibrations.is_preparing
             if now > held.until_at:
                 self._held = None
+                self._calibrations.abandon()
                 self._obey(held.request, held.reply, NO_STORE)
-            elif is_ready and (is_storing or self._calibrations.is_refused):
+            elif candidate and (is_storing or candidate.refusal):
                 self._held = None
                 self._obey(held.request, held.reply, None)
         while self._obeyed and (
