@@ -25,6 +25,7 @@ from torquewatch.link import MAX_CALIBRATION_BYTES, calibration_notice
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.records import Notice
 from torquewatch.watcher.calibrations import Calibrations
+from torquewatch.watcher.trial import RECURRING
 
 STATE, PERMIT, CAUSE, NEARNESS, HEARTBEAT, SHADOW, PROFILE, RESULT = range(8)
 SET_PROFILE, SET_PAYLOAD, RESET = range(100, 103)
@@ -38,7 +39,7 @@ def port():
 
 @pytest.fixture(scope="module")
 def more_settings(port):
-    return f"[plc]\nport = {port}\nallow_writes = true\n[profiles.press]\nnumber = 3\n"
+    return f"[plc]\nport = {port}\nallow_writes = true\n[profiles.press]\nnumber = 3\nscale = 5\n"
 
 
 def connect_plc(port):
@@ -182,6 +183,21 @@ def test_signals_are_recorded_on_change_and_have_no_audit_row(plc, http, shared_
         ("payload_signal", 0),
     ]
     assert len(audit(http)) == rows + 1
+
+
+def test_a_profile_of_every_cycle_counts_as_a_trial_and_a_handover_does_not(plc, http, shared_cell):
+    def progress_after(profile):
+        plc.write_register(SET_PROFILE, profile)
+        until(lambda: (shared_cell.status.profile is None) == (profile == 0))
+        return shared_cell.status.progress
+
+    http.put("/v1/thresholds", json=scaled(http, 2.9)).raise_for_status()
+    for cycle in range(1, RECURRING + 1):
+        progress_after(3)
+        time.sleep(0.03)
+        assert (progress_after(0).loosened_s < 1e-6) == (cycle == RECURRING)
+    http.put("/v1/payload", json={"mass_kg": 0.1, "handover_s": 2}).raise_for_status()
+    until(lambda: shared_cell.status.progress.loosened_s > 0.1)
 
 
 def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell, calibration):
