@@ -55,6 +55,7 @@ class RobotSettings(Section, frozen=True, kw_only=True):
 class DetectionSettings(Section, frozen=True, kw_only=True):
     threshold_scale: Scale = 1.0
     max_threshold_scale: Scale | None = None
+    ceiling_n: Annotated[float, Meta(ge=10, le=10_000)] = 140.0
     stop_on_contact: bool = False
     force_only: bool = False
     timeout_s: Annotated[float, Meta(ge=0.001, le=10)] | None = None

@@ -21,6 +21,7 @@ from torquewatch.records import (
     MAX_HANDOVER_S,
     Bounds,
     Checkpoint,
+    EventKind,
     Notice,
     NoticeKind,
     Payload,
@@ -36,6 +37,10 @@ REPORTED = {
     NoticeKind.SOURCE_FAULT: Cause.SOURCE,
     NoticeKind.MANUAL_STOP: Cause.MANUAL_STOP,
 }
+UNSEEN_LOAD = (
+    " With the drives off, nothing shows whether that load has gone. Turn them on, under a "
+    "recovery if they need the permit."
+)
 # A test stop must have some motion to end [rad/s].
 TESTED_SPEED = 0.1
 
@@ -145,7 +150,10 @@ class Commands:
 
     def _lasting(self, causes: int) -> str:
         lasting = [event for cause, event in self._ledger.open.items() if causes >> cause & 1]
-        return f"The cause lasts: {lasting[-1].message}" if lasting else "There is no fresh data."
+        if not lasting:
+            return "There is no fresh data."
+        is_unseen = self._state.power.muted and lasting[-1].kind is EventKind.COLLISION
+        return f"The cause lasts: {lasting[-1].message}" + UNSEEN_LOAD * is_unseen
 
     def _adjust(self, thresholds: ThresholdSet | None) -> str | None:
         if thresholds and (refusal := self.in_force.ceilings.refuse_thresholds(thresholds)):
@@ -164,9 +172,8 @@ class Commands:
         if profile and not 0 <= seconds <= profile.max_s:
             return f"This profile lasts at most {profile.max_s:g} s."
         setup, state = self._kernel
-        if setup.work.guiding and not (profile and profile.guiding):
-            # The filters have stood still meanwhile.
-            state.clock.unbroken = False
+        if not (profile and profile.guiding):
+            changes.end_guiding(setup, state)
         lasts_s = (seconds or profile.max_s) if profile else 0.0
         begin_profile(state.program, state.clock.watched_s, lasts_s, by_signal)
         self.in_force = replace(self.in_force, profile=name)

@@ -15,7 +15,9 @@ from torquewatch.monitor.build.engine import NO_ROWS, Engine, Signals
 from torquewatch.monitor.build.jit import prepared
 from torquewatch.monitor.commands import Commands
 from torquewatch.monitor.events.ledger import Ledger
+from torquewatch.monitor.events.stopping_force import stopping_force_of, stopping_forces_of
 from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
+from torquewatch.monitor.kernel.allow.step import stated_force
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.freshness import LONGEST_LIVE_TIMEOUT_S, MIN_TIMEOUT_S, timeout_s
@@ -33,6 +35,8 @@ from torquewatch.records import (
     Payload,
     Recording,
     State,
+    StoppingForce,
+    StoppingForces,
     ThresholdSet,
     Trace,
     Wrench,
@@ -339,6 +343,29 @@ class Monitor:
     def nearness(self) -> float:
         """How near a stop the last sample was, from 0 to 1."""
         return min(self._state.display.nearness, 1.0)
+
+    @property
+    def stopping_force_n(self) -> float:
+        """The slowly rising force against the tip's motion that would stop the arm now.
+
+        It counts every allowance and errs high. It is infinite while the torques say nothing.
+        """
+        return stated_force(self._state)
+
+    @property
+    def stopping_force(self) -> StoppingForce:
+        """The same, with what makes it up."""
+        ceiling_n = self.settings.detection.ceiling_n
+        return stopping_force_of(self._state, ceiling_n, self.calibration is not None)
+
+    @property
+    def stopping_forces(self) -> StoppingForces | None:
+        """Its median and worst since the start or `forget_stopping_forces`, if any was known."""
+        ceiling_n, is_calibrated = self.settings.detection.ceiling_n, self.calibration is not None
+        return stopping_forces_of(self._state.tally, self._n, ceiling_n, is_calibrated)
+
+    def forget_stopping_forces(self) -> None:
+        self._state.tally.memory[:] = 0.0
 
     @property
     def external_torque(self) -> Array:

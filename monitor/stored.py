@@ -7,6 +7,7 @@ import numpy as np
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
 from torquewatch.monitor.kernel.allow.expected import MAX_PLACES
+from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, PRICED
 from torquewatch.monitor.kernel.intake.alignment import HISTORY
 from torquewatch.monitor.kernel.state import FIELDS, KernelState
 from torquewatch.monitor.permit.causes import CAUSES
@@ -19,7 +20,7 @@ Layout = Mapping[str, Sequence[int]]
 LAYOUT: Layout = {
     name: (word, kind.itemsize // 8)
     for name, (word, kind) in FIELDS.items()
-    if name not in ("events.entries", "events.count", "events.completed")
+    if not name.startswith(("events.entries", "events.count", "events.completed", "tally."))
 }
 
 # Release 0.1 had one flat record. These are its fields by today's records, and where a name has
@@ -33,8 +34,8 @@ FLAT_FIELDS = {
     "power": "drives_off limp muted waking_s",
     "links": "x=link_x y=link_y z=link_z origin axis spin drift momentum velocity_torque gravity",
     "drives": "terms sticking friction flex inertia predicted last_momentum last_dq flex_lag",
-    "observer": "external felt centred slack settling steady baseline impact bank residual raw "
-    "raw_dq braking_s",
+    "observer": "external felt centred slack settling steady baseline impact bank residual raw",
+    "hard_stop": "dq=raw_dq held_s=braking_s",
     "features": "values=features arm_speed_squared aftershock shock_lag jerk_lag",
     "thresholds": "collision=threshold contact=contact_threshold widening steady_error "
     "gravity_sigma",
@@ -61,6 +62,8 @@ RENAMED = {
     "handover.either": "handover.optional",
     "handover.telling": "handover.weighable",
     "handover.in_doubt": "handover.suspect",
+    "observer.raw_dq": "hard_stop.dq",
+    "observer.braking_s": "hard_stop.held_s",
     "expected.doubt": "expected.widening",
 } | {
     field.split("=")[-1]: f"{record}.{field.split('=')[0]}"
@@ -84,7 +87,12 @@ def load_memory(state: KernelState, stored: bytes, layout: Layout, joints: int) 
         and all(
             0 <= place < MAX_PLACES for place in (*state.expected.place, state.stations.visited)
         )
+        and NO_ALLOWANCE <= state.budget.unseen < PRICED
         and -1 <= state.touch.link < joints
+        and all(0 <= joint < joints for joint in (state.ceiling.joint, state.hard_stop.blow_joint))
+        and all(
+            0 <= row < PRICED for row in (*state.thresholds.widened_for, state.expected.widened_for)
+        )
         and -2 <= state.actuators.weak_joint < joints
         and -1 <= state.halt.cause < CAUSES
         and 0 <= state.events.open < 1 << CAUSES

@@ -78,6 +78,52 @@ class Wrench(NamedTuple):
     moment_sigma_nm: Array
 
 
+@dataclass(frozen=True)
+class StoppingForce:
+    """The slowly rising force against the tip's motion that would stop the arm now, in newtons.
+
+    Attributes:
+        force_n: None while the torques say nothing, as with the drives off.
+        calibrated_n: what it would be without any allowance.
+        allowances_n: what each allowance that is in force adds to that.
+        reason: why it is raised, if it is. It follows the word "since".
+        warning: of motion that calibration did not see, which blinds the arm's body sooner than
+            its tip.
+    """
+
+    force_n: float | None
+    calibrated_n: float | None
+    allowances_n: dict[str, float]
+    ceiling_n: float
+    reason: str | None
+    warning: str | None = None
+
+    @property
+    def sentence(self) -> str:
+        force = (
+            "No force is seen" if self.force_n is None else f"Stops at about {self.force_n:.0f} N"
+        )
+        return f"{force}, since {self.reason}." if self.reason else f"{force}."
+
+
+@dataclass(frozen=True)
+class StoppingForces:
+    """The stopping force over the `watched_s` in which contact would have shown, in newtons.
+
+    The other fields are of the worst: its time, the arm's pose, the tip's place along the base's
+    axes, and why it was raised. `warning` is of much motion that calibration did not see.
+    """
+
+    median: float
+    worst: float
+    watched_s: float
+    t_s: float
+    q: list[float]
+    tip_m: list[float]
+    reason: str | None
+    warning: str | None
+
+
 def known(values: Iterable[float]) -> list[float | None]:
     return [round(float(value), 4) if math.isfinite(value) else None for value in values]
 
@@ -223,6 +269,7 @@ class Trace(NamedTuple):
     Attributes:
         share: how near each joint is to its threshold, from 0 to 1.
         residual, threshold: of the band that is nearest, or the steady one where none is near.
+        stopping_force_n: (samples,). It is not finite where none is known.
         wrench: (samples, 12), the fields of a `Wrench` in a row.
     """
 
@@ -232,17 +279,18 @@ class Trace(NamedTuple):
     threshold: Array
     predicted: Array
     measured: Array
+    stopping_force_n: Array
     wrench: Array
 
     @staticmethod
     def width(joints: int) -> int:
-        return 1 + 5 * joints + 12
+        return 1 + 5 * joints + 1 + 12
 
     @classmethod
     def unpack(cls, packed: bytes, joints: int) -> "Trace":
         rows = np.frombuffer(packed).reshape(-1, cls.width(joints))
-        by_joint = np.nan_to_num(rows[:, 1:-12]).reshape(len(rows), 5, joints).swapaxes(0, 1)
-        return cls(np.nan_to_num(rows[:, 0]), *by_joint, rows[:, -12:])  # type: ignore[call-arg]
+        by_joint = np.nan_to_num(rows[:, 1:-13]).reshape(len(rows), 5, joints).swapaxes(0, 1)
+        return cls(np.nan_to_num(rows[:, 0]), *by_joint, rows[:, -13], rows[:, -12:])  # type: ignore[call-arg]
 
     @property
     def force_n(self) -> Array:
@@ -253,7 +301,7 @@ class Trace(NamedTuple):
         """Return each joint's figures at its own nearest sample, and the largest force's wrench."""
         part = Trace(*(values[rows] for values in self))
         nearest = part.share.argmax(axis=0), np.arange(part.share.shape[1])
-        by_joint = zip(self._fields[1:-1], part[1:-1], strict=True)
+        by_joint = zip(self._fields[1:-2], part[1:-2], strict=True)
         figures = {name: values[nearest].round(4).tolist() for name, values in by_joint}
         return figures | {"wrench": known(part.wrench[part.force_n.argmax()])}
 

@@ -95,7 +95,7 @@ class McapLog(Log):
             elif topic == RESIDUALS and sample.t is not None:
                 one = msgspec.json.decode(data, type=StoredTrace)
                 shown = [*one.share, *one.residual, *one.threshold, *one.predicted, *sample.tau]
-                rows.append([sample.t, one.nearness, *shown, *one.wrench])
+                rows.append([sample.t, one.nearness, *shown, one.stopping_force_n, *one.wrench])
         table = np.array(rows, dtype=float).reshape(-1, 1 + Trace.width(self.joint_count))
         return table[:, 0], Trace.unpack(table[:, 1:].tobytes(), self.joint_count)
 

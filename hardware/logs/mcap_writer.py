@@ -41,6 +41,7 @@ class StoredTrace(msgspec.Struct):
     threshold: list[float]
     predicted: list[float]
     wrench: list[float | None]
+    stopping_force_n: float | None = None
 
 
 class McapWriter:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.events.sentences import describe, located
+from torquewatch.monitor.events.sentences import REMARKS, describe, located
 from torquewatch.monitor.permit.causes import BY_NAME, BY_NUMBER, Cause
 from torquewatch.monitor.permit.events import Change, Entry
 from torquewatch.monitor.setup.places import Known, remark_on_force
@@ -19,7 +19,7 @@ class Ledger:
         self.details: dict[Cause, str] = {}
         self._robot = robot
         self._latest: dict[Cause, Event] = {}
-        self._count, self._remark = 0, ""
+        self._count, self._remark, self._how = 0, "", ""
 
     def enter(self, entries: Iterable[Entry], added_kg: float, places: list[Known]) -> None:
         for entry in entries:
@@ -37,7 +37,10 @@ class Ledger:
                 if entry.change == Change.CLOSES:
                     event = replace(event, end_s=max(entry.t, event.start_s))
             if cause is Cause.COLLISION and entry.change in (Change.OPENS, Change.LOCATED):
-                self._remark = remark_on_force(places, entry.place, entry.tool_force)
+                if entry.change == Change.OPENS:
+                    self._how = REMARKS.get(int(entry.value), "")
+                remark = remark_on_force(places, entry.place, entry.tool_force)
+                self._remark = self._how or remark
             if cause is Cause.COLLISION and self._remark not in event.message:
                 event = replace(event, message=f"{event.message} {self._remark}")
             self._latest[cause] = event

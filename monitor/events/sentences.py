@@ -6,7 +6,7 @@ from dataclasses import replace
 from torquewatch.config.settings import Profile
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.build.memory import NO_JOINT
-from torquewatch.monitor.kernel.estimate.observer import Band
+from torquewatch.monitor.kernel.estimate.observer import HALTED_BY_BLOW, OVER_CEILING, Band
 from torquewatch.monitor.permit.causes import BY_NUMBER, Cause
 from torquewatch.monitor.permit.events import Entry
 from torquewatch.monitor.setup.places import bounds_in_words
@@ -20,6 +20,10 @@ SENSOR_TROUBLES = (
     "The wrist sensor has read the same for a while on a moving arm.",
     "The wrist sensor and the joints have disagreed for a second. Check its zero and its mounting.",
 )
+REMARKS = {
+    OVER_CEILING: "No allowance covers it, since it nears the ceiling (detection.ceiling_n).",
+    HALTED_BY_BLOW: "The arm halted at once, and its drives did not halt it.",
+}
 
 
 def describe(number: int, entry: Entry, robot: Robot, added_kg: float, detail: str) -> Event:
@@ -76,7 +80,7 @@ def profile_allowance(profile: Profile) -> str:
     if profile.guiding:
         sentences.append(
             "A person may guide the arm slowly by hand, so contact does not stop it. "
-            "Faults and torque limits still do."
+            "Faults, limits and the ceiling on the force still do."
         )
     if profile.expect_n:
         sentences.append(f"The tool may feel {bounds_in_words(profile.expect_n)}.")
@@ -114,7 +118,7 @@ def _sentence(cause: Cause, entry: Entry, robot: Robot, added_kg: float) -> str:
     unit, value, threshold = robot.unit(entry.joint), entry.value, entry.threshold
     match cause:
         case Cause.CONTACT | Cause.COLLISION:
-            manner = "Steady" if value == Band.STEADY else "Sudden"
+            manner = "Steady" if value in (Band.STEADY, OVER_CEILING) else "Sudden"
             what = "touch" if cause == Cause.CONTACT else "load"
             return _touch_sentence(
                 f"{manner} {what}", link, entry.joint, entry.residual, None, robot
@@ -184,7 +188,16 @@ def _sentence(cause: Cause, entry: Entry, robot: Robot, added_kg: float) -> str:
         case Cause.MANUAL_STOP:
             return "An operator stopped the arm."
         case Cause.BLIND:
-            return f"The drives keep going off and on, so contact went unseen for {value:.1f} s."
+            return (
+                f"The arm has gone unwatched for {value:.1f} s, since its samples keep breaking "
+                "off or its drives keep seeming to go off and on. A second publisher of the same "
+                "joints, with zero efforts, does that."
+            )
+        case Cause.NOT_GUIDED:
+            return (
+                f"Guiding is signalled, but the arm has moved for {value:.0f} s with no hand "
+                "leading it. The signal may be stuck while the program runs."
+            )
         case Cause.STUCK_TORQUE:
             return (
                 f"The torque of {joint} has read exactly the same for {value:.2f} s, "
@@ -199,7 +212,7 @@ def _sentence(cause: Cause, entry: Entry, robot: Robot, added_kg: float) -> str:
         case Cause.EXTRA_PART:
             return f"The tool carries {value:.2f} kg more than it should here. A part may be stuck."
         case Cause.SIGNAL:
-            return "The robot's program has sent a signal that cannot be used."
+            return "A signal of the robot's program is missing or cannot be used."
         case Cause.GUIDED_TOO_FAST:
             what, unit = ("The tool", "m/s") if entry.joint == NO_JOINT else (joint, "rad/s")
             return f"{what} moves at {value:.2f} {unit}, which is too fast for hand-guiding."

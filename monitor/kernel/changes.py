@@ -6,12 +6,14 @@ Commands are rare, so these run from Python, and call the functions that a sampl
 import math
 
 from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.kernel.allow.ceiling import forget_unforgiven
 from torquewatch.monitor.kernel.allow.handover import begin_handover
-from torquewatch.monitor.kernel.allow.loads import hold
-from torquewatch.monitor.kernel.estimate.observer import forget_residuals
+from torquewatch.monitor.kernel.allow.loads import hold, seems_to_hold_another
+from torquewatch.monitor.kernel.allow.step import is_guided
+from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals
 from torquewatch.monitor.kernel.estimate.payload import clear_window
 from torquewatch.monitor.kernel.state import KernelState, Setup
-from torquewatch.monitor.kernel.step import conclude
+from torquewatch.monitor.kernel.step import check_bands, conclude
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import close, report
 from torquewatch.monitor.permit.freshness import break_off
@@ -39,14 +41,27 @@ def hold_cause(
 
 def reset(setup: Setup, state: KernelState) -> None:
     was_stopped = state.latch.state == STOPPED
+    if was_stopped and is_guided(setup, state) and not state.power.muted:
+        # A load that guiding hides bars a reset like any other.
+        check_bands(setup, state)
     conclude(setup, state, RESET)
-    if was_stopped and state.latch.state != STOPPED:
-        # Someone may have taken a part out of the gripper, or put one in.
-        state.stations.load_known = False
+    if not was_stopped or state.latch.state == STOPPED:
+        return
+    state.power.blind_s = 0.0
+    was_loaded, state.power.stopped_loaded = state.power.stopped_loaded, False
+    allowed = state.thresholds.collision[Band.STEADY]
+    # Someone may have taken a part out of the gripper, or put one in. After a collision, what is
+    # left of a person's force would look the same.
+    if state.clock.settled and not was_loaded:
+        state.stations.load_known &= not seems_to_hold_another(
+            setup.arm, setup.work, state.links, state.observer, allowed
+        )
 
 
 def recover(setup: Setup, state: KernelState, seconds: float) -> None:
-    begin_recovery(state.recovery, seconds, state.display.external)
+    is_unseen = state.power.muted and state.power.load_s > 0
+    load = state.power.last_load if is_unseen else state.display.external
+    begin_recovery(state.recovery, seconds, load)
     conclude(setup, state, 0)
 
 
@@ -54,6 +69,7 @@ def adopt_load(setup: Setup, state: KernelState) -> None:
     """Call this once the model carries the load that was named."""
     _forget_load(state)
     forget_residuals(setup.arm, state.observer)
+    forget_unforgiven(setup.arm, state.ceiling)
     break_off(state.clock)
     conclude(setup, state, 0)
 
@@ -79,12 +95,21 @@ def leave_loads_to_program(setup: Setup, state: KernelState) -> None:
     """Whoever announces loads announces all, so a station's own would count twice."""
     if not state.stations.loads_told:
         state.handover.load[:] += state.links.held_kg * setup.work.per_kg
+        state.handover.paused = False
         state.stations.loads_told, state.stations.visited, state.links.held_kg = True, 0, 0.0
+
+
+def end_guiding(setup: Setup, state: KernelState) -> None:
+    """The hand may let go at this very sample, which the filters would take for a blow."""
+    if is_guided(setup, state):
+        forget_residuals(setup.arm, state.observer)
+        state.clock.unbroken = False
 
 
 def forget_work(state: KernelState) -> None:
     """Call this once the places have changed."""
     state.expected.memory[:] = state.links.held_kg = state.handover.left_s = 0.0
+    state.handover.paused = False
     state.stations.visited = state.stations.current = state.stations.load_known = False
 
 

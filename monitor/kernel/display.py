@@ -37,8 +37,8 @@ def update_trace(
     n = arm.n
     shown.values[0] = min(shown.nearness, 1.0)
     for k in range(6):
-        shown.values[1 + 5 * n + k] = wrench.value[k // 3, k % 3]
-        shown.values[7 + 5 * n + k] = wrench.sigma[k // 3, k % 3]
+        shown.values[2 + 5 * n + k] = wrench.value[k // 3, k % 3]
+        shown.values[8 + 5 * n + k] = wrench.sigma[k // 3, k % 3]
     for j in range(n):
         nearest, which = 0.0, Band.STEADY.value
         for band in range(BANDS if clock.settled else 1):

@@ -3,14 +3,19 @@
 import numpy as np
 
 from torquewatch.monitor.build.memory import Record, fields_of
+from torquewatch.monitor.kernel.allow.budget import Budget, Tally
+from torquewatch.monitor.kernel.allow.ceiling import Ceiling
 from torquewatch.monitor.kernel.allow.coverage import Coverage
 from torquewatch.monitor.kernel.allow.expected import Expected
 from torquewatch.monitor.kernel.allow.friction import Adaptation
+from torquewatch.monitor.kernel.allow.guiding import Guiding
 from torquewatch.monitor.kernel.allow.handover import Handover
+from torquewatch.monitor.kernel.allow.hard_stop import HardStop
 from torquewatch.monitor.kernel.allow.mute import Power
 from torquewatch.monitor.kernel.allow.places import Stations, Work
 from torquewatch.monitor.kernel.allow.profile import Program
 from torquewatch.monitor.kernel.allow.ringing import Swings
+from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.contact import Contact
 from torquewatch.monitor.kernel.detect.features import Features
@@ -80,11 +85,16 @@ class KernelState(Record):
     features: Features
     thresholds: Thresholds
     swings: Swings
+    hard_stop: HardStop
+    guiding: Guiding
+    ceiling: Ceiling
+    budget: Budget
     contact: Contact
     touch: Touch
     actuators: Actuators
     display: Display
     tick_s: float  # Since the last update of what changes only with the pose.
+    tally: Tally
     events: Events
 
 
@@ -92,8 +102,10 @@ def new_state(joints: int) -> KernelState:
     """Return the memory of a kernel that has seen no sample."""
     state = KernelState()
     state.actuators.weak_joint = state.touch.link = state.touch.on_tool = -1
+    state.ceiling.level_n, state.budget.unseen = np.inf, NO_ALLOWANCE
     forget_wrench(state.wrench)
     state.display.values[1 + 5 * joints :] = np.nan
+    state.display.values[1 + 5 * joints] = np.inf
     return state
 
 
@@ -108,6 +120,8 @@ SIGNAL_FIELDS = {
     "travel": "stations.velocity",
     "friction_share": "adaptation.friction_share",
     "nearness": "display.nearness",
+    "stopping_force_n": "budget.force_n",
+    "heading": "budget.heading",
     "state": "latch.state",
     "held_kg": "links.held_kg",
     "muted": "power.muted",

@@ -17,7 +17,9 @@ class Clears(Enum):
 class Effect(Enum):
     NOTED = auto()  # The arm goes on, unless `detection.stop_on_contact` is set.
     STOPS = auto()  # The arm stops, and an operator may still move it in a recovery.
-    BARS = auto()  # It also bars a recovery, which could not be watched or could not be ended.
+    # It also bars a recovery, whose speed could not be watched or which could not be ended. So does
+    # any break in the positions, such as one that is not a number.
+    BARS = auto()
 
 
 BY_CHECK, IN_TIME, AT_ONCE = Clears
@@ -62,7 +64,7 @@ class Cause(IntEnum):
     PAYLOAD = 2, LOAD, STOPS, BY_CHECK, "Look at the tool. Adopt the load or remove it, then reset."
     PEAK_TORQUE = 3, LIMIT, STOPS, IN_TIME, LIGHTEN
     CONTINUOUS_TORQUE = 4, LIMIT, STOPS, IN_TIME, LIGHTEN
-    NON_FINITE = 5, FAULT, BARS, IN_TIME, CHECK_SOURCE
+    NON_FINITE = 5, FAULT, STOPS, IN_TIME, CHECK_SOURCE
     GAP = 6, FAULT, BARS, IN_TIME, CHECK_SOURCE
     TIME_BACKWARDS = 7, FAULT, BARS, IN_TIME, CHECK_CLOCK
     CLOCK_STUCK = 8, FAULT, BARS, IN_TIME, CHECK_CLOCK
@@ -81,14 +83,15 @@ class Cause(IntEnum):
     MANUAL_STOP = 21, FAULT, BARS, AT_ONCE, CLEAR_THE_CELL
     FORCE_LIMIT = 22, HIT, STOPS, IN_TIME, FREE_THE_ARM
     WRIST_SENSOR = 23, FAULT, STOPS, IN_TIME, "Check the wrist sensor's cable, zero and mounting."
-    BLIND = 24, FAULT, STOPS, IN_TIME, "Check the signal that says whether the drives are on."
-    STUCK_TORQUE = 25, FAULT, BARS, IN_TIME, CHECK_JOINT
+    BLIND = 24, FAULT, STOPS, IN_TIME, "Check the source's torques and its drives' signal."
+    STUCK_TORQUE = 25, FAULT, STOPS, IN_TIME, CHECK_JOINT
     NO_OUTPUT = 26, FAULT, BARS, IN_TIME, CHECK_OUTPUTS
     EMPTY_PICK = 27, LOAD, STOPS, AT_ONCE, "Check the gripper and the supply of parts. Then reset."
     PART_LOST = 28, LOAD, STOPS, AT_ONCE, "Find the part, and see that nobody is hurt. Then reset."
     EXTRA_PART = 29, LOAD, STOPS, AT_ONCE, "Look at what the gripper holds. Then reset."
     SIGNAL = 30, FAULT, STOPS, IN_TIME, "Correct what the robot's program sends. Then reset."
     GUIDED_TOO_FAST = 31, FAULT, STOPS, IN_TIME, "Reset, and guide the arm more slowly."
+    NOT_GUIDED = 32, FAULT, STOPS, IN_TIME, "End the guiding signal or profile. Then reset."
 
 
 def mask(causes: Iterable[Cause]) -> int:

@@ -29,7 +29,6 @@ from torquewatch.records import Array, Bounds, Payload
 JOINT_SPREAD = 2.0
 # Positions are held back by the lag, so every stop comes that much later [s].
 MORE_LAG_S = 0.01
-MOST_PLACE_N = 140.0
 # Stored forces are rounded.
 ROUNDING = 1.05
 # `teach` makes no place that reaches this far from its centre [rad].
@@ -140,7 +139,8 @@ def _loose_places(new: InForce, basis: InForce) -> Iterator[str]:
     """A new place may be as strong or as large as `teach` can make one, or as the old ones are."""
     robot, ceilings = basis.model.robot, basis.ceilings
     added = [place for place in new.places if place not in basis.places]
-    most_n = max([MOST_PLACE_N, *(_force_n(place, basis) for place in basis.places)])
+    ceiling_n = basis.settings.detection.ceiling_n
+    most_n = max([ceiling_n, *(_force_n(place, basis) for place in basis.places)])
     most_rad = max([MOST_REACH_RAD, *(HEADROOM * max(one.region.reach) for one in basis.places)])
     for place in added:
         name, force_n = kind_of(place), _force_n(place, new)

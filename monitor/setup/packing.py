@@ -5,9 +5,11 @@ import numpy as np
 from torquewatch.config.calibration import RECALIBRATE, SensorFit, Thresholds
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
+from torquewatch.kinematics import turn_terms
 from torquewatch.monitor.arm import wrist
 from torquewatch.monitor.arm.model import Model, shaped
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2
+from torquewatch.monitor.kernel.allow.constants import BODY_LEVER_SHARE
 from torquewatch.monitor.kernel.detect.features import Feature
 from torquewatch.monitor.kernel.estimate.constants import BANK_STAGES, PRIOR_SHARE
 from torquewatch.monitor.kernel.estimate.observer import FIRST_TAPPED_BAND, Band
@@ -43,9 +45,9 @@ def packed_setup(
     _pack_geometry(setup, model)
     _pack_wrench(setup, model, settings, sensor)
     _pack_settings(setup, settings)
-    pack_limits(setup, model, configured_thresholds(model.robot, settings))
     _pack_drives(setup, model)
     _pack_thresholds(setup, thresholds)
+    pack_limits(setup, model, configured_thresholds(model.robot, settings))
     pack_masses(setup, model, sensor)
     return setup
 
@@ -53,13 +55,10 @@ def packed_setup(
 def _pack_geometry(setup: Setup, model: Model) -> None:
     arm, source, robot = setup.arm, setup.source, model.robot
     arm.n = n = robot.n
-    for j in range(n):
-        # Rodrigues' formula, with the fixed placement multiplied in beforehand.
-        skew = np.cross(np.eye(3), robot.axis[j]) * (not robot.slides[j])
-        fixed, columns = robot.placement[j, :3, :3], slice(3 * j, 3 * j + 3)
-        arm.turn[columns] = (fixed @ (np.eye(3) + skew @ skew)).T
-        arm.turn_sin[columns] = (fixed @ skew).T
-        arm.turn_cos[columns] = -(fixed @ skew @ skew).T
+    for columns, term in zip(
+        (arm.turn, arm.turn_sin, arm.turn_cos), turn_terms(robot), strict=True
+    ):
+        columns[: 3 * n] = term.swapaxes(1, 2).reshape(-1, 3)
     arm.offset[:n], arm.axis[:n] = robot.placement[:, :3, 3], robot.axis
     arm.slides[:n], arm.wraps[:n] = robot.slides, robot.wraps
     arm.gravity[:], arm.tip[:] = model.gravity_m_s2, robot.tip_in_last[:3, 3]
@@ -97,6 +96,7 @@ def _pack_thresholds(setup: Setup, thresholds: Thresholds) -> None:
     tuning, n = setup.tuning, setup.arm.n
     if "steady" not in thresholds.bands:
         raise InputError("calibration", "it is damaged: it has no steady threshold", RECALIBRATE)
+    tuning.is_learned = any(thresholds.coverage.speed_forward + thresholds.coverage.gravity_sigma)
     tuning.band_on[:] = tuning.resting_floor[:] = 0
     tuning.lone_factor[:] = 1.0
     tuning.second_joint_weight = thresholds.second_joint_weight or 0.0
@@ -134,6 +134,9 @@ def _pack_thresholds(setup: Setup, thresholds: Thresholds) -> None:
 def pack_limits(setup: Setup, model: Model, thresholds: ThresholdSet) -> None:
     joints, n = [thresholds.joints[name] for name in model.robot.joints], model.robot.n
     setup.tuning.scale[:n] = [joint.scale for joint in joints]
+    lever_m = np.where(model.robot.slides, 1.0, BODY_LEVER_SHARE * setup.arm.reach_m)
+    most = setup.limits.ceiling_n * lever_m / setup.tuning.scale[:n].clip(1)
+    setup.coverage.most_widening[:n] = most if setup.tuning.is_learned else np.inf
     setup.limits.force_n = thresholds.force_n or np.inf
     setup.limits.peak[:n] = [joint.peak_nm or np.inf for joint in joints]
     setup.limits.continuous[:n] = [joint.continuous_nm or np.inf for joint in joints]
@@ -152,6 +155,7 @@ def _pack_wrench(setup: Setup, model: Model, settings: Settings, sensor: SensorF
 
 
 def _pack_settings(setup: Setup, settings: Settings) -> None:
+    setup.limits.ceiling_n = settings.detection.ceiling_n
     setup.limits.window_s = settings.limits.continuous_window_s
     setup.stopping = mask(Cause) if settings.detection.stop_on_contact else STOPPING
     setup.source.timeout_s = settings.detection.timeout_s or 0.0

@@ -16,6 +16,10 @@ BRAKING_S = 0.016
 HALTED_JOINTS, HALTED_SPEED_SHARE = 3, 0.3
 # and the arm then rings for this long.
 HALTING_S = 0.04
+# A drive's peak is about twice its rated torque. Real hard stops jolted by up to 0.94 of a scale.
+JOLT_SCALES = 2.0
+# In those, the moving joints then gave less, on average by well over this share of their friction.
+LET_UP_SHARE = 0.3
 
 # --- Friction that changes ---
 # In shares of the calibrated friction. A cold UR10e had a third more than a warm one.
@@ -39,6 +43,11 @@ FREE_SPEED, FREE_INERTIA = 0.04, 0.03
 # Friction that was never seen may be as large as a cobot's largest, in shares of the scale. The
 # viscous one is for each rad/s.
 UNKNOWN_COULOMB, UNKNOWN_VISCOUS, UNKNOWN_STICTION = 0.25, 0.15, 0.15
+# The tip's ceiling says little of the forearm, which only the first joints feel. So speed and pose
+# together add no more than the ceiling's force would on this share of the reach.
+BODY_LEVER_SHARE = 0.25
+# People are warned once such motion has made a joint's threshold this many times as wide.
+WARNED_FACTOR = 2.0
 # A URDF leaves the rotors out, which can be this share of the inertial torque.
 UNKNOWN_INERTIA = 0.4
 # The fit's own uncertainty of gravity in a new pose counts this many times.
@@ -64,6 +73,8 @@ CREEP_RAD = 0.04
 # Each change of the drives' state blinds the monitor for a while. That time adds up, and is paid
 # off by watching, or at once by a long rest.
 MAX_BLIND_S, PAYBACK_RATE, LONG_REST_S = 1.5, 0.5, 2.0
+# No brake closes in this time, so drives that are off for less were only not heard from.
+FLICKER_S = 0.1
 
 # --- Expected forces ---
 # The amounts are fitted to lagged torques, since the noise of single samples would bias them.
@@ -90,14 +101,28 @@ SAME_WAY = 0.5
 HANDOVER_SHARE = 0.1
 # Handovers in a row share one limit, until the model alone has been watched for this long.
 REST_S = 0.5
-LONGEST_WAIT_S = 60.0
+# Real work moves between two changes of load. A row in which it does not gets this share of it.
+FLAPPING_SHARE = 0.5
 # A load is known to be there, or not, if it alone would be this many thresholds squared.
 WEIGHABLE = 1.5
 # The share of the old load is lagged over a gripper's jolt. One this near none, or all, for this
 # long shows which load is there.
 SHARE_RATE, CLEAR_SHARE, CLEAR_S = 12.0, 0.25, 0.15
+# An arm that has waited still has its old load if that leaves this little, in thresholds squared.
+OLD_LOAD_MISFIT = 0.5
 # Another known load must explain a collision this well, and for longer than a blow lasts.
 LOAD_MISFIT_SHARE, MATCHING_S = 0.3, 0.5
+# A part comes or goes at once, and a squeeze does not. A step puts three times this share of itself
+# between the quick and the steady filter, which is remembered for longer than the matching takes.
+SUDDEN_SHARE, SUDDEN_FADE_RATE = 0.25, 0.5
+
+# --- Guiding ---
+# A hand leads a joint with at least this share of its contact threshold, which errors seldom hold.
+HAND_SHARE = 0.5
+# Motion that no hand leads adds up to this, which leaves room for a few pushes within 10 s.
+UNHANDED_S = 7.0
+# Time without guiding pays it off this slowly, so that a flapping signal does not start it anew.
+UNGUIDED_PAYBACK_RATE = 0.1
 
 # --- After a stop ---
 # A push can leave stiction wound up, so that the model's own error shows. A torque that is steady
@@ -105,3 +130,16 @@ LOAD_MISFIT_SHARE, MATCHING_S = 0.3, 0.5
 FAINT_SHARE, FAINT_S = 0.85, 0.5
 # What a recovery may add to a joint's load beyond its stiction, in steady thresholds.
 RECOVERY_THRESHOLDS = 2.0
+
+# --- The ceiling and the stopping force ---
+# A direction with less lever than this share of the reach would turn noise into a great force.
+DAMPED_LEVER_SHARE = 0.05
+# The ceiling acts early by the error of its fit, but never at under this share of itself.
+LEAST_CEILING_SHARE = 0.5
+# The model's error may hide this share of a threshold, and stiction this share of its range. Both
+# are usually less, but a joint that hides more leaves the stop to another.
+MODEL_ERROR_SHARE, STICTION_RANGES = 0.1, 1.1
+# The stated force falls as fast as the steady band follows.
+STATED_FADE_RATE = 12.0
+# Along a stretched arm no force would stop it. This stands for any such figure.
+MOST_STATED_N = 10_000.0

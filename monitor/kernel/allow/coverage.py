@@ -20,6 +20,7 @@ from torquewatch.monitor.kernel.allow.constants import (
 )
 from torquewatch.monitor.kernel.allow.expected import Expected
 from torquewatch.monitor.kernel.allow.handover import Handover
+from torquewatch.monitor.kernel.allow.table import Allowance
 from torquewatch.monitor.kernel.detect.constants import PEAK_FADE_RATE
 from torquewatch.monitor.kernel.detect.features import Feature, Features
 from torquewatch.monitor.kernel.detect.thresholds import GRAVITY_UNKNOWNS, Thresholds
@@ -41,6 +42,7 @@ class Coverage(Record):
     speed_forward: PerJoint  # [rad/s]
     inertial_torque: PerJoint  # [N m]
     gravity_sigma: PerJoint  # The most that its poses had [N m].
+    most_widening: PerJoint  # For speed and pose, before an operator's scale [N m].
     added_load: MassAndMoment  # What it did not carry, about the last joint's origin.
     added_jolt: float  # The share of the torque scale that it adds for each rad/s of `driven_dq`.
     added_breakaway: float  # The share of `Feature.BREAKAWAY` that it adds.
@@ -90,34 +92,11 @@ def _strayed(arm: Arm, coverage: Coverage, sample: CurrentSample) -> float:
 
 
 @compiled
-def _widening(
-    arm: Arm,
-    coverage: Coverage,
-    sample: CurrentSample,
-    handover: Handover,
-    expected: Expected,
-    features: Features,
-    thresholds: Thresholds,
-    j: int,
-    strayed: float,
-) -> float:
+def _for_speed(arm: Arm, coverage: Coverage, sample: CurrentSample, j: int) -> float:
     covered = coverage.speed_forward[j] if sample.dq[j] > 0 else coverage.speed_backward[j]
     faster = larger(abs(sample.dq[j]) - covered - FREE_SPEED - 3 * arm.velocity_noise[j], 0.0)
     share = UNKNOWN_VISCOUS * faster + UNKNOWN_COULOMB * faster / (faster + 3 * covered + 0.01)
-    if not coverage.moved[j]:
-        share += UNKNOWN_STICTION * strayed
-    harder = features.values[Feature.INERTIA, j] - coverage.inertial_torque[j]
-    handed = abs(handover.weight[j]) + abs(handover.inertia[j]) if handover.left_s > 0 else 0.0
-    jolt = coverage.added_jolt * arm.scale[j] * features.driven_dq[j]
-    jolt += coverage.added_breakaway * features.values[Feature.BREAKAWAY, j]
-    return float(
-        share * arm.scale[j]
-        + jolt
-        + HANDOVER_SHARE * handed
-        + expected.widening[j]
-        + UNKNOWN_INERTIA * larger(harder - FREE_INERTIA * arm.scale[j], 0.0)
-        + GRAVITY_SIGMAS * larger(thresholds.gravity_sigma[j] - coverage.gravity_sigma[j], 0.0)
-    )
+    return float(share * arm.scale[j])
 
 
 @compiled
@@ -133,7 +112,27 @@ def widen(
 ) -> None:
     fade, strayed = 1.0 - gain(PEAK_FADE_RATE, clock.dt), _strayed(arm, coverage, sample)
     for j in range(arm.n):
-        thresholds.widening[j] = larger(
-            _widening(arm, coverage, sample, handover, expected, features, thresholds, j, strayed),
-            fade * thresholds.widening[j],
-        )
+        speed = _for_speed(arm, coverage, sample, j)
+        harder = features.values[Feature.INERTIA, j] - coverage.inertial_torque[j]
+        acceleration = UNKNOWN_INERTIA * larger(harder - FREE_INERTIA * arm.scale[j], 0.0)
+        pose = GRAVITY_SIGMAS * larger(thresholds.gravity_sigma[j] - coverage.gravity_sigma[j], 0.0)
+        pose += 0.0 if coverage.moved[j] else UNKNOWN_STICTION * strayed * arm.scale[j]
+        load = coverage.added_jolt * arm.scale[j] * features.driven_dq[j]
+        load += coverage.added_breakaway * features.values[Feature.BREAKAWAY, j]
+        handed = abs(handover.weight[j]) + abs(handover.inertia[j]) if handover.left_s > 0 else 0.0
+        handed *= HANDOVER_SHARE
+        widening = min(speed + pose, coverage.most_widening[j])
+        widening += acceleration + load + handed + expected.widening[j]
+        thresholds.widening[j] *= fade
+        if widening > thresholds.widening[j]:
+            thresholds.widening[j], most = widening, expected.widening[j]
+            thresholds.widened_for[j] = expected.widened_for
+            for part, allowance in (
+                (speed, Allowance.SPEED.value),
+                (acceleration, Allowance.ACCELERATION.value),
+                (pose, Allowance.POSE.value),
+                (load, Allowance.LOAD.value),
+                (handed, Allowance.HANDOVER.value),
+            ):
+                if part > most:
+                    most, thresholds.widened_for[j] = part, allowance

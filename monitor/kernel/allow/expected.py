@@ -19,6 +19,7 @@ from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Tripl
 from torquewatch.monitor.kernel.allow.constants import (
     AMOUNT_RATE,
     DAMPING,
+    FADE_S,
     FIRST_ROUNDS,
     FITTING_ROUNDS,
     FORCE_WIDENING,
@@ -41,6 +42,7 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
 from torquewatch.monitor.kernel.maths import Vector, add, clip, dot, gain, row, times
+from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 
@@ -85,11 +87,14 @@ class Expected(Record):
     amount: PerColumn
     low: PerColumn
     high: PerColumn
+    least: PerColumn  # The amounts that there have been, which fade once the arm is under way.
+    most: PerColumn
     found: PerJoint  # The lagged residual [N m].
     allowed: PerJoint  # What the amounts explain of it [N m].
     least_friction: PerJoint  # What stiction can add to the residual, lagged [N m].
     most_friction: PerJoint
     widening: PerJoint  # How much wider the thresholds must be for all this [N m].
+    widened_for: int  # The `Allowance` that this counts as.
     left: PerJoint  # Room for the fit: `found` less what the amounts explain [N m].
     trust: PerJoint  # And the weight of each joint.
 
@@ -109,6 +114,16 @@ def open_fit(arm: Arm, expected: Expected) -> None:
         expected.amount[c] = expected.low[c] = expected.high[c] = 0.0
     for j in range(arm.n):
         expected.found[j] = expected.least_friction[j] = expected.most_friction[j] = 0.0
+
+
+@compiled
+def remember_amounts(expected: Expected, speed: float, dt: float) -> None:
+    fade = 1.0 - gain(1.0 / FADE_S, dt) if speed > UNDER_WAY_RAD_S else 1.0
+    for c in range(COLUMNS):
+        amount = expected.amount[c] if expected.active else 0.0
+        low, high = min(expected.low[c], 0.0), max(expected.high[c], 0.0)
+        expected.least[c] = clip(min(amount, fade * expected.least[c]), low, 0.0)
+        expected.most[c] = clip(max(amount, fade * expected.most[c]), 0.0, high)
 
 
 @compiled
@@ -148,9 +163,9 @@ def set_load_columns(
 
 @compiled
 def set_place_columns(
-    arm: Arm, links: Links, place: Place, expected: Expected, slot: int, dt: float
+    arm: Arm, links: Links, place: Place, expected: Expected, slot: int, gate: float, dt: float
 ) -> None:
-    first, gate, last = FIRST_OF_PLACES + 3 * slot, expected.gate[slot], arm.n - 1
+    first, last = FIRST_OF_PLACES + 3 * slot, arm.n - 1
     is_new = True
     for a in range(3):
         is_new &= expected.low[first + a] == expected.high[first + a] == 0

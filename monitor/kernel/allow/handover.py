@@ -1,6 +1,8 @@
 """A pick or a place. The model already has the new load, and for a while the old one will do.
 
-`expected` explains the joints with any share of the old load. This keeps the time.
+`expected` explains the joints with any share of the old load. This keeps the time, on one clock
+that runs whether the arm moves or not. An arm that waits for longer is watched with one load, and
+the handover is taken up again when it moves off.
 """
 
 from torquewatch.monitor.build.jit import compiled
@@ -9,28 +11,35 @@ from torquewatch.monitor.kernel.allow.constants import (
     CLEAR_S,
     CLEAR_SHARE,
     FADE_S,
-    LONGEST_WAIT_S,
+    FLAPPING_SHARE,
     REST_S,
     SHARE_RATE,
 )
+from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
-from torquewatch.monitor.kernel.motion import MOVING_RAD_S
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDING_RAD_S
 from torquewatch.records import MAX_HANDOVER_S
+
+# The allowance ends early enough for the steady band to have seen what it hid.
+LONGEST_S = MAX_HANDOVER_S - SETTLING_S
 
 
 class Handover(Record):
-    left_s: float
-    spent_s: float  # In this row of handovers.
+    spent_s: float  # The clock, which a row of handovers shares.
+    left_s: float  # Until this one ends, unless the arm waits.
     rested_s: float  # Since the last one ended.
     load: MassAndMoment  # The old load less the new.
-    by_motion: bool  # Its time runs only while the arm moves, so that a pause does not matter.
-    waited_s: float  # At rest.
+    by_motion: bool  # It is drawn out while the arm waits.
     optional: bool  # The old load may rightly stay.
+    flapping: int  # One began before the last was weighed. So many must now be weighed in a row.
+    paused: bool  # The clock ran out while the arm waited.
+    reverted: bool  # Meanwhile the model has the old load, which the arm plainly still had.
     begun: bool  # `expected` has taken it up.
     judged: bool
     suspect: bool  # The old load seemed to have stayed, but was too light to be sure of.
     share: float  # Of the old load that explains the joints, lagged.
+    has_changed: bool  # That share has been clearly less than all.
     weighable: bool  # The load is heavy enough for that share to be known.
     clear_s: float
     velocity: Triple  # Of the tip, at the last sample [m/s].
@@ -39,14 +48,24 @@ class Handover(Record):
 
 
 @compiled
+def _longest_s(handover: Handover) -> float:
+    """A flapping signal may name a person's force as the load, until its next turn."""
+    return FLAPPING_SHARE * LONGEST_S if handover.flapping else LONGEST_S
+
+
+@compiled
 def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional: bool) -> None:
-    if handover.rested_s >= REST_S:
-        handover.spent_s = 0.0
+    cuts_in = handover.by_motion and not (handover.judged or handover.optional or handover.paused)
+    # A force may be weighed as one of the two loads, but not as both.
+    handover.flapping = 2 if cuts_in and by_motion else max(handover.flapping - 1, 0)
+    if handover.rested_s >= (MAX_HANDOVER_S if handover.flapping else REST_S):
+        handover.spent_s, handover.flapping = 0.0, 0
     left_s = seconds + FADE_S if by_motion else seconds
-    handover.left_s = min(left_s, MAX_HANDOVER_S - handover.spent_s)
+    handover.left_s = min(left_s, _longest_s(handover) - handover.spent_s)
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
-    handover.begun = handover.judged = handover.suspect = False
-    handover.waited_s = handover.clear_s = 0.0
+    handover.begun = handover.judged = handover.suspect = handover.has_changed = False
+    handover.paused = handover.reverted = False
+    handover.clear_s = 0.0
 
 
 @compiled
@@ -59,22 +78,30 @@ def allowed_share(handover: Handover) -> float:
 def follow_handover(
     handover: Handover, dt: float, share: float, speed: float, at_station: bool
 ) -> bool:
-    """Return true at the one sample at which it is to be judged."""
+    """Return true at the one sample at which it is to be judged, or has been paused."""
     handover.rested_s = 0.0
+    handover.spent_s += dt
     handover.share += gain(SHARE_RATE, dt) * (share - handover.share)
-    if handover.by_motion and not handover.judged:
-        if at_station:
-            return False
-        if speed < MOVING_RAD_S and handover.waited_s < LONGEST_WAIT_S:
-            handover.waited_s += dt
-            return False
+    is_open = handover.by_motion and not (handover.judged or handover.paused)
+    waits = is_open and (at_station or speed < MOVING_RAD_S)
+    handover.has_changed |= handover.share < 1 - CLEAR_SHARE
+    if is_open and not waits:
         stays = handover.optional and handover.share > 1 - CLEAR_SHARE
         is_clear = handover.weighable and (handover.share < CLEAR_SHARE or stays)
         handover.clear_s = handover.clear_s + dt if is_clear else 0.0
         if handover.clear_s >= CLEAR_S:
-            handover.left_s, handover.spent_s = min(handover.left_s, FADE_S), 0.0
-    handover.left_s -= dt
-    handover.spent_s += dt
-    is_due = handover.by_motion and handover.left_s <= FADE_S and not handover.judged
-    handover.judged |= is_due
-    return is_due
+            handover.left_s = min(handover.left_s, FADE_S)
+            handover.spent_s *= handover.flapping > 0
+    left_s = handover.left_s if waits else handover.left_s - dt
+    handover.left_s = min(left_s, _longest_s(handover) - handover.spent_s)
+    is_cut_off = waits or handover.left_s < left_s
+    if not is_open or handover.left_s > FADE_S or (is_cut_off and handover.flapping > 0):
+        return False
+    handover.paused, handover.judged = is_cut_off, not is_cut_off
+    return True
+
+
+@compiled
+def is_to_resume(handover: Handover, speed: float) -> bool:
+    """A part's weight comes on as soon as the arm begins to lift it."""
+    return handover.paused and handover.rested_s >= REST_S and speed > SLIDING_RAD_S

@@ -8,6 +8,9 @@ from torquewatch.monitor.kernel.allow.constants import (
     CLEAR_SHARE,
     LOAD_MISFIT_SHARE,
     MATCHING_S,
+    OLD_LOAD_MISFIT,
+    SUDDEN_FADE_RATE,
+    SUDDEN_SHARE,
     WEIGHABLE,
 )
 from torquewatch.monitor.kernel.allow.expected import Expected, Kind, holding_torque
@@ -17,6 +20,7 @@ from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, momentum_terms, tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
+from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
@@ -110,6 +114,92 @@ def judge_handover(handover: Handover, events: Events) -> bool:
 
 
 @compiled
+def _weight_per_kg(arm: Arm, work: Work, links: Links, j: int) -> float:
+    tip, _ = tip_motion(arm, links)
+    lift = (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2])
+    return holding_torque(arm, links, work.per_kg, j, tip, lift)
+
+
+@compiled
+def _fit_of_load(
+    arm: Arm, work: Work, links: Links, observer: Observer, allowed: Array, more_kg: float
+) -> tuple[float, float]:
+    """Return the size of so much more load, and what it leaves, both in thresholds squared."""
+    size = misfit = 0.0
+    for j in range(arm.n):
+        weight, noise = (
+            more_kg * _weight_per_kg(arm, work, links, j),
+            allowed[j] + observer.slack[j],
+        )
+        size += (weight / noise) ** 2
+        misfit += ((observer.felt[j] + weight) / noise) ** 2
+    return size, misfit
+
+
+@compiled
+def follow_sudden_load(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    observer: Observer,
+    stations: Stations,
+    allowed: Array,
+    dt: float,
+) -> None:
+    pull, information, fade = 0.0, 1e-12, 1.0 - gain(SUDDEN_FADE_RATE, dt)
+    for j in range(arm.n):
+        weight = _weight_per_kg(arm, work, links, j) / allowed[j]
+        pull += weight * (observer.external[j] - observer.steady[j]) / allowed[j]
+        information += weight * weight
+    stations.lost_kg = larger(pull / information, fade * stations.lost_kg)
+    stations.gained_kg = larger(-pull / information, fade * stations.gained_kg)
+
+
+def seems_to_hold_another(
+    arm: Arm, work: Work, links: Links, observer: Observer, allowed: Array
+) -> bool:
+    misfits = {
+        level: _fit_of_load(arm, work, links, observer, allowed, level - links.held_kg)[1]
+        for level in work.levels_kg[: work.level_count]
+    }
+    return bool(min(misfits, key=misfits.__getitem__, default=links.held_kg) != links.held_kg)
+
+
+@compiled
+def pause_handover(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    drives: Drives,
+    handover: Handover,
+    expected: Expected,
+    allowed: Array,
+    observer: Observer,
+) -> None:
+    """The model goes back to a station's old load if that never left, and explains the joints.
+
+    A part that has been seen to change hands stays so, or a force could take its place.
+    """
+    old = new = 0.0
+    for j in range(arm.n):
+        noise = allowed[j] + observer.slack[j]
+        old += ((expected.found[j] + handover.weight[j]) / noise) ** 2
+        new += (expected.found[j] / noise) ** 2
+    if (handover.optional or not handover.has_changed) and old < min(new, OLD_LOAD_MISFIT):
+        hold(arm, links, drives, _nearest_level(work, links.held_kg + handover.load[0]))
+        handover.left_s, handover.reverted, expected.active = 0.0, True, False
+
+
+@compiled
+def resume_handover(arm: Arm, work: Work, links: Links, drives: Drives, handover: Handover) -> None:
+    reverted, has_changed = handover.reverted, handover.has_changed
+    if reverted:
+        hold(arm, links, drives, _nearest_level(work, links.held_kg - handover.load[0]))
+    begin_handover(handover, work.handover_s, True, handover.optional)
+    handover.share, handover.has_changed = 1.0 * reverted, has_changed
+
+
+@compiled
 def name_other_load(
     arm: Arm,
     work: Work,
@@ -122,22 +212,19 @@ def name_other_load(
     dt: float,
 ) -> None:
     """Call this during a collision. If another of the known loads explains it, hold that one."""
-    tip, _ = tip_motion(arm, links)
-    lift, matching_kg = (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2]), links.held_kg
+    matching_kg = links.held_kg
     for level in work.levels_kg[: work.level_count]:
-        size = misfit = 0.0
-        for j in range(arm.n):
-            weight = (level - links.held_kg) * holding_torque(arm, links, work.per_kg, j, tip, lift)
-            noise = allowed[j] + observer.slack[j]
-            size += (weight / noise) ** 2
-            misfit += ((observer.felt[j] + weight) / noise) ** 2
+        size, misfit = _fit_of_load(arm, work, links, observer, allowed, level - links.held_kg)
         if size > WEIGHABLE and misfit < LOAD_MISFIT_SHARE**2 * size:
             matching_kg = level
     # It counts down as it counts up, so that a jolt of the arm does not start it anew.
     step_s = dt if matching_kg != links.held_kg else -dt
     stations.matching_s = max(stations.matching_s + step_s, 0.0)
-    if stations.matching_s >= MATCHING_S and matching_kg != links.held_kg:
-        more_kg = matching_kg - links.held_kg
+    more_kg = matching_kg - links.held_kg
+    was_sudden = (stations.lost_kg if more_kg < 0 else stations.gained_kg) > SUDDEN_SHARE * abs(
+        more_kg
+    )
+    if stations.matching_s >= MATCHING_S and more_kg != 0 and was_sudden:
         cause = Cause.PART_LOST if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
         hold(arm, links, drives, matching_kg)

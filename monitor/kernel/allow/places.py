@@ -10,6 +10,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     SAME_WAY,
 )
 from torquewatch.monitor.kernel.allow.expected import (
+    FIRST_OF_PLACES,
     MAX_PLACES,
     SLOTS,
     Expected,
@@ -21,7 +22,7 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
     MassAndMoment,
 )
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way
-from torquewatch.monitor.kernel.maths import gain
+from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import Array
 
@@ -47,10 +48,12 @@ class Work(Record):
 
 class Stations(Record):
     loads_told: bool  # The program declares its loads, so the stations' own are not used.
-    load_known: bool  # Not so at a start, or after a reset, until the arm has moved.
+    load_known: bool  # Not so at a start, until the arm has moved.
     visited: int  # The place of the last pick or drop, until the arm has left it. 0 is none.
     current: int  # The place in force, for people. 0 is none, or the profile.
     velocity: PerJoint  # Lagged, and kept while the arm stands [rad/s].
+    lost_kg: float  # The fading peak of a sudden change of load, each way.
+    gained_kg: float
     matching_s: float  # How long another load has explained the open collision.
 
 
@@ -89,7 +92,7 @@ def _want(expected: Expected, index: int) -> None:
 def choose_places(
     arm: Arm, work: Work, sample: CurrentSample, stations: Stations, expected: Expected, dt: float
 ) -> None:
-    """One press and the newest taught place are in force at most, so that bounds never add up."""
+    """One press and the newest taught place are in force at most."""
     if sample.speed > MOVING_RAD_S:
         for j in range(arm.n):
             stations.velocity[j] += gain(HEADING_RATE, dt) * (sample.dq[j] - stations.velocity[j])
@@ -110,3 +113,26 @@ def choose_places(
             taught = stations.current = index
     if taught != NO_PLACE:
         _want(expected, taught)
+
+
+@compiled
+def _used_share(place: Place, expected: Expected, slot: int) -> float:
+    used = 0.0
+    for a in range(3):
+        amount = expected.amount[FIRST_OF_PLACES + 3 * slot + a]
+        bound = place.high[a] if amount > 0 else place.low[a]
+        used = larger(used, amount / bound if bound else 0.0)
+    return used
+
+
+@compiled
+def share_of_bounds(work: Work, expected: Expected, slot: int) -> float:
+    """A place that fades gets only what newer ones of its kind leave, so bounds never add up."""
+    gate, left = expected.gate[slot], 1.0
+    kind = work.places[expected.place[slot]].kind
+    for other in range(SLOTS if gate > 0 else 0):
+        place = work.places[expected.place[other]]
+        if place.kind == kind and (expected.gate[other], other) > (gate, slot):
+            left -= _used_share(place, expected, other)
+    # Bounds of nothing at all would mark its columns as new.
+    return float(min(gate, larger(left, 1e-6)))

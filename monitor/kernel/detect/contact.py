@@ -102,6 +102,7 @@ def detect_contact(
     contact: Contact,
     events: Events,
     contact_stops: bool,
+    ceiling_share: float,
 ) -> float:
     """Return how near a stop the nearest band is, as a share of its threshold."""
     collision = touch = total = 0.0
@@ -134,12 +135,13 @@ def detect_contact(
             )
     if not events.open & TOUCH_CAUSES:
         contact.ring *= 1.0 - gain(RING_FADE_RATE, clock.dt)
-        contact.peak_load = contact.faint_s = 0.0
+        contact.peak_load = contact.faint_s = contact.quiet_s = 0.0
         contact.let_go = False
         for j in range(arm.n):
             contact.untouched[j] = observer.baseline[j]
         return nearness
     held = _is_held(arm, tuning, observer, thresholds, contact) or is_open(events, Cause.PAYLOAD)
+    held |= ceiling_share > FAINT_SHARE and is_open(events, Cause.COLLISION)
     is_faint = collision < FAINT_SHARE and not held
     contact.faint_s = contact.faint_s + clock.dt if is_faint else 0.0
     if contact.faint_s >= FAINT_S:

@@ -26,6 +26,7 @@ class Limits(Record):
     continuous: PerJoint  # [N m]
     window_s: float
     force_n: float
+    ceiling_n: float
 
 
 @compiled

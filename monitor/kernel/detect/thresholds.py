@@ -7,7 +7,7 @@ threshold = scale * lone factor * max(error, floor)
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
+from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import FRICTION_SIGMAS
 from torquewatch.monitor.kernel.allow.friction import Adaptation, friction_sigma
 from torquewatch.monitor.kernel.detect.constants import CONTACT_SHARE
@@ -23,6 +23,7 @@ GRAVITY_UNKNOWNS = 6 * MAX_JOINTS
 
 
 class Tuning(Record):
+    is_learned: bool  # Otherwise no motion is covered, and its widening is part of the defaults.
     band_on: Annotated[Array, BANDS]
     slopes: Annotated[Array, BANDS, FEATURES, MAX_JOINTS]
     contact_floor: PerBand  # [N m]
@@ -34,11 +35,13 @@ class Tuning(Record):
 
 
 class Thresholds(Record):
-    """All but the last are in N m."""
+    """Torques are in N m."""
 
     collision: PerBand
     contact: PerBand
     widening: PerJoint  # For motion that calibration did not see.
+    widened_for: FlagPerJoint  # The `Allowance` that gave most of it.
+    calibrated: PerJoint  # The steady band's threshold without any allowance.
     steady_error: PerJoint  # The steady band's error, before scale and floor.
     gravity_sigma: PerJoint  # How uncertain the gravity torque is in this pose.
     gravity_row: Annotated[Array, GRAVITY_UNKNOWNS]  # Room for one row of its regressor.
@@ -59,12 +62,14 @@ def update_thresholds(
         friction = drives.friction[j] * (1.0 - drives.sticking[j])
         for band in range(BANDS):
             seen = friction if band == Band.STEADY else friction - features.friction_lag[j]
-            error = thresholds.widening[j] + sigma * abs(seen)
+            error = allowed = thresholds.widening[j] + sigma * abs(seen)
             for feature in range(FEATURES):
                 error += tuning.slopes[band, feature, j] * features.values[feature, j]
+            floor = tuning.collision_floor[band, j] + still * tuning.resting_floor[band, j]
             if band == Band.STEADY:
                 thresholds.steady_error[j] = error
-            floor = tuning.collision_floor[band, j] + still * tuning.resting_floor[band, j]
+                learned = larger(error - tuning.is_learned * allowed, floor)
+                thresholds.calibrated[j] = min(scale, 1.0) * tuning.lone_factor[band] * learned
             thresholds.collision[band, j] = scale * tuning.lone_factor[band] * larger(error, floor)
             thresholds.contact[band, j] = scale * larger(
                 CONTACT_SHARE * error, tuning.contact_floor[band, j]

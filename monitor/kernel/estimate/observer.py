@@ -36,6 +36,8 @@ class Band(IntEnum):
 
 
 BANDS, FIRST_TAPPED_BAND = len(Band), int(Band.HIT)
+# What a collision's entry names in place of a band.
+OVER_CEILING, HALTED_BY_BLOW = BANDS, BANDS + 1
 PerBand = Annotated[Array, BANDS, MAX_JOINTS]
 
 
@@ -44,13 +46,13 @@ class Filters(Record):
 
 
 class Observer(Record):
-    """All but the last two are external torques [N m]."""
+    """All are external torques [N m]."""
 
     centred: PerJoint  # Predicted less measured, with stiction taken as zero.
     stiction: PerJoint  # The most friction that the joint could hold at rest.
     slack: PerJoint  # How much of that stiction could explain.
     fresh: PerJoint  # What it cannot explain.
-    raw: PerJoint  # The same, held over a spike of braking torque.
+    raw: PerJoint  # The same, held over the controller's own hard stop.
     external: PerJoint  # The textbook residual: `raw`, lagged.
     explained: PerJoint  # The expected forces, which `external` leaves out.
     felt: PerJoint  # The same with the likeliest stiction, for the wrench.
@@ -60,8 +62,6 @@ class Observer(Record):
     impact: PerJoint  # The first of the impact band's two lags.
     bank: Annotated[Array, BANK_STAGES, MAX_JOINTS]  # A chain of lags on the change.
     residual: PerBand
-    raw_dq: PerJoint  # The velocity when `raw` was read [rad/s].
-    braking_s: float  # How long `raw` has been held.
 
 
 @compiled

@@ -19,6 +19,7 @@ class History(Record):
     count: int  # Of the rows in use.
     rows: Annotated[Array, HISTORY, ROW_WIDTH]
     aligned: Annotated[Array, ROW_WIDTH]
+    lacks_torque: bool  # Only a torque of this sample was unusable, so the last one stands in.
 
 
 @compiled
@@ -37,15 +38,21 @@ def _remember(arm: Arm, history: History, given: Array, lag_s: float) -> None:
 
 
 @compiled
-def align(arm: Arm, source: Source, history: History, given: Array) -> None:
+def align(arm: Arm, source: Source, sample: CurrentSample, history: History, given: Array) -> None:
     """Set `aligned`: the sample, with whatever is early held back by the lag."""
     n, lag_s, past, usable = arm.n, abs(source.torque_lag_s), history.rows, True
+    history.lacks_torque = False
     for k in range(1 + 3 * n):
         history.aligned[k] = given[k]
-        usable &= k == 0 or abs(given[k]) < MAX_READING
+        if k == 0 or abs(given[k]) < MAX_READING:
+            continue
+        if k > 2 * n:
+            history.aligned[k], history.lacks_torque = sample.given_tau[k - 1 - 2 * n], True
+        else:
+            usable = False
     if lag_s == 0 or not usable:
         return
-    _remember(arm, history, given, lag_s)
+    _remember(arm, history, history.aligned, lag_s)
     then, older = given[0] - lag_s, 0
     while older < history.count - 1 and past[older, 0] > then:
         older += 1

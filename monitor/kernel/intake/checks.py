@@ -16,19 +16,22 @@ from torquewatch.monitor.kernel.intake.constants import (
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, report
-from torquewatch.monitor.permit.freshness import MAX_TIME_S, Clock, Flow, break_off, check_time
+from torquewatch.monitor.permit.freshness import MAX_TIME_S, Clock, Flow, check_time
 from torquewatch.records import MAX_READING, Array
 
 
 @compiled
-def _is_finite(n: int, clock: Clock, events: Events, given: Array) -> bool:
+def check_finite(n: int, clock: Clock, events: Events, given: Array) -> bool:
+    """Return whether time, positions and speeds can be used. A recovery needs no more."""
     if not abs(given[0]) < MAX_TIME_S:
         report(events, Cause.NON_FINITE, NO_JOINT, math.nan, 0.0)
         return False
     for column in range(3 * n):
         if not abs(given[1 + column]) < MAX_READING:
-            clock.t = given[0]
             report(events, Cause.NON_FINITE, column % n, math.nan, 1.0 + column // n)
+            if column >= 2 * n:
+                return True
+            clock.t = given[0]
             return False
     return True
 
@@ -59,9 +62,6 @@ def check_sample(
     arm: Arm, source: Source, clock: Clock, sample: CurrentSample, events: Events, given: Array
 ) -> Flow:
     """Judge the row t, q, dq, tau against the last sample."""
-    if not _is_finite(arm.n, clock, events, given):
-        break_off(clock)
-        return Flow.SKIP
     flow = check_time(clock, events, source.timeout_s, given[0])
     if flow == Flow.CONTINUE and _has_jumped(arm, source, clock, sample, events, given):
         return Flow.RESTART

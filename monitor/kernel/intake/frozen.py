@@ -74,7 +74,8 @@ def check_frozen(
             frozen.has_changed[j] = 1
         else:
             frozen.travel[j] += travel
-            if not muted:
+            # A torque at the end of its range is no sign that the position has frozen too.
+            if not (muted or is_open(events, Cause.STUCK_TORQUE)):
                 _check_still_joint(arm, source, frozen, links, events, j, dt)
             if source.estimates_velocity:
                 # No joint halts within one sample, and without a trace in its torque.

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.motions import lowering
 from tests.support import causes, drive, events_in, stops, without
 from torquewatch import InputError, Monitor, State, settings_from
 
@@ -144,3 +145,15 @@ def test_no_garbage_leaves_the_monitor_blind(robot, calibration, untouched, rows
         monitor.step(t, q, dq, tau + 15)
     assert monitor.nearness == 1
     assert not monitor.reset()
+
+
+@pytest.mark.parametrize("every", [2, 3, 20])
+@pytest.mark.parametrize("moves", [True, False])
+def test_samples_with_zero_efforts_among_good_ones_are_a_fault_with_or_without_a_permit(
+    clean, monitor, every, moves
+):
+    log = clean if moves else lowering(monitor.model, 8, 0.0)
+    log.tau[1::every] = 0
+    first, *_ = stops(events_in(log, monitor))
+    assert first.start_s < 3.2
+    assert moves or (first.cause, "second publisher" in first.message) == ("blind", True)

@@ -5,28 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.motions import PERIOD_S, POSE, modelled, swinging
 from tests.support import causes, events_in, stops
 from torquewatch import Monitor, load_robot, load_settings
 from torquewatch.monitor.stored import LAYOUT
 from torquewatch.offline.opening import read_whole
-from torquewatch.records import Recording
 
-PERIOD_S = 0.004
-POSE = np.array([0, 0.3, 0, 1.0, 0, 0.8, 0])
 BASE, ELBOW = 0, 3
-
-
-def modelled(model, t, q, friction=1.0):
-    """The torque that the model itself asks for, with so much of its friction."""
-    dq = np.gradient(q, t, axis=0)
-    terms = model.torques(q, dq, np.gradient(dq, t, axis=0))
-    noise = 0.01 * np.random.default_rng(0).standard_normal(q.shape)
-    return Recording("modelled", t, q, dq, terms.total + (friction - 1) * terms.friction + noise)
-
-
-def swinging(model, seconds, friction=1.0):
-    t = np.arange(0, seconds, PERIOD_S)
-    return modelled(model, t, POSE + 0.4 * (1 - np.cos(1.5 * t))[:, None], friction)
 
 
 def adaptation(monitor):

@@ -138,12 +138,77 @@ def test_an_arm_that_starts_with_its_drives_off_is_no_collision_but_must_not_mov
     assert not monitor.permit
 
 
-def test_switching_the_drives_off_clears_a_collision_so_that_a_reset_is_possible(
+@pytest.mark.parametrize("announced", [True, False], ids=["enabled is false", "no torque"])
+@pytest.mark.parametrize("limit_n", [None, 6], ids=["collision", "force limit"])
+def test_a_clamp_bars_a_reset_through_drives_off_until_it_is_seen_to_go(
+    arm, robot, calibration, announced, limit_n
+):
+    tables = {"limits": {"force_n": limit_n}, "detection": {"threshold_scale": 10}}
+    monitor = Monitor(robot, calibration, settings_from(tables if limit_n else {}))
+    braked = Braked(arm, monitor)
+    braked.run(1, (1, 1))
+    arm.force_n = (0, 20, 0)
+    assert braked.run(1, (1, 1)) == {"force_limit" if limit_n else "collision"}
+    tell(monitor, "drives_off" if announced else "drives_on")
+    braked.run(3, (0, 0))
+    assert "Turn them on" in tell(monitor, "reset")
+
+    tell(monitor, "drives_on")
+    for _ in range(300):
+        braked.run(arm.period_s, (1, 1))
+        assert not monitor.reset()
+    arm.force_n = None
+    braked.run(1, (1, 1))
+    assert monitor.reset()
+
+
+def test_drives_that_need_the_permit_can_come_on_under_a_recovery_and_free_a_clamp(
     arm, monitor, pressing
 ):
-    tell(monitor, "drives_off")
-    hold(arm, monitor, 0.2)
+    braked = Braked(arm, monitor)
+    braked.run(3, (0, 0))
+    assert tell(monitor, "recover", seconds=10) is None
+    braked.run(0.3, (0, 1))
+    braked.run(1, (1, 1))
+    assert monitor.permit
+    arm.force_n = None
+    braked.run(1, (1, 1))
     assert monitor.reset()
+
+
+def test_drives_that_let_go_after_a_stop_leave_no_collision_behind(arm, monitor):
+    braked = Braked(arm, monitor)
+    braked.run(1, (1, 1))
+    tell(monitor, "manual_stop")
+    assert "collision" in braked.run(0.2, (1, 0))
+    braked.run(1, (0, 0))
+    assert monitor.reset()
+
+
+@pytest.mark.parametrize("reading", ["saturated", "not a number"])
+def test_a_recovery_is_granted_and_lasts_whatever_the_torques_read(arm, monitor, pressing, reading):
+    end_of_range_nm = arm.advance().tau[0] if reading == "saturated" else np.nan
+
+    def run(seconds):
+        permits = []
+        for t, q, dq, tau in arm.record(seconds):
+            permits.append(monitor.step(t, q, dq, np.r_[end_of_range_nm, tau[1:]]))
+        return permits
+
+    run(2)
+    assert causes(monitor.lasting)[-1] == (
+        "stuck_torque" if reading == "saturated" else "non_finite"
+    )
+    assert not monitor.reset()
+    assert tell(monitor, "recover", seconds=3) is None
+    arm.path.pace, arm.permit = 0.05, True
+    assert all(run(2))
+
+
+def test_a_recovery_is_refused_without_positions(arm, monitor, pressing):
+    t, q, dq, tau = arm.advance()
+    monitor.step(t, q * np.nan, dq, tau)
+    assert tell(monitor, "recover", seconds=3) is not None
 
 
 @pytest.mark.parametrize("rate_n_s", [5, 20, 60])
@@ -220,7 +285,7 @@ def test_a_chain_of_handovers_cannot_hide_a_clamp_for_long(arm, monitor):
         arm.force_n = (0, 0, -15)
         if not all(hold(arm, monitor, 1)):
             break
-    assert 10 < arm.t - began_s < 11.1
+    assert 9 < arm.t - began_s <= 10
 
 
 def test_a_handover_lasts_at_most_ten_seconds(monitor):

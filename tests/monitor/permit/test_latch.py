@@ -77,13 +77,14 @@ def test_each_cause_does_what_its_row_says(cause):
     assert (permit.latch.state == STOPPED) == (cause.clears is Clears.BY_CHECK)
 
 
-def test_a_recovery_is_barred_by_all_that_hides_the_arms_speed_or_its_load():
+def test_a_recovery_is_barred_by_all_that_hides_the_arms_speed():
     barring = {cause.name.lower() for cause in Cause if BARS_RECOVERY >> cause & 1}
     assert barring >= {
-        *("non_finite", "gap", "time_backwards", "clock_stuck", "frozen_joint", "encoder_jump"),
-        *("source", "backlog", "stuck_torque", "no_output", "manual_stop"),
+        *("gap", "time_backwards", "clock_stuck", "frozen_joint", "encoder_jump"),
+        *("source", "backlog", "no_output", "manual_stop"),
     }
     assert not barring & {"collision", "force_limit", "peak_torque", "stop_output", "no_halt"}
+    assert not barring & {"stuck_torque", "torque_loss"}
     assert mask([Cause.CONTACT, Cause.PAYLOAD]) == 0b101
 
 

@@ -60,14 +60,17 @@ def test_a_recovery_that_a_command_ends_has_no_second_row(command):
     assert (cell.tell(command), reasons(cell)) == (None, [])
 
 
-def test_a_commanded_profile_that_ends_within_the_monitor_is_noted_and_no_longer_timed():
+@pytest.mark.parametrize(
+    ("push_nm", "reason"), [(0, "Its time was up."), (HIT_NM, "The arm stopped.")]
+)
+def test_a_commanded_profile_that_ends_by_itself_says_why(push_nm, reason):
     cell = watching(profiles=PROFILES)
-    cell.commands.obey(Request("", Notice(NoticeKind.PROFILE, "press", seconds=0.0), "a test"))
-    assert cell.commands.due()[0].who == "its time limit"
-    cell.push_nm = HIT_NM
+    cell.commands.obey(Request("", Notice(NoticeKind.PROFILE, "press", seconds=0.5), "a test"))
     cell.run(0.2)
-    cell.monitor.apply(Notice(NoticeKind.PROFILE))
-    assert (reasons(cell), cell.commands.due()) == (["The arm stopped."], None)
+    assert (reasons(cell), cell.commands.profile_left_s) == ([], pytest.approx(0.3, abs=0.02))
+    cell.push_nm = push_nm
+    cell.run(0.2 if push_nm else 0.4)
+    assert (reasons(cell), cell.commands.profile_left_s) == ([reason], None)
 
 
 @pytest.mark.parametrize(("signal", "rows"), [(3, 1), (0, 0)])

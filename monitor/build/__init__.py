@@ -1,0 +1,1 @@
+"""Records in flat memory, and how the kernel is compiled."""

@@ -1,0 +1,41 @@
+"""One instance of the kernel: its memory, and the calls that step it through samples."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from torquewatch.monitor.kernel.state import SIGNALS, Setup, new_state
+from torquewatch.monitor.kernel.step import run
+from torquewatch.monitor.permit.events import Entry
+from torquewatch.records import Recording
+
+# A record array of `SIGNALS`, one element per sample.
+Signals = Any
+
+NO_ROWS = np.zeros((0, 0))
+TRACE_ROWS = 2048
+
+
+class Engine:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.state = setup, new_state(setup.arm.n)
+
+    def feed(self, recording: Recording, *, traced: bool) -> Iterator[Signals]:
+        """Step through a recording, yielding each time that the entries must be taken.
+
+        The signals are empty unless `traced`, and are overwritten after each yield.
+        """
+        rows = recording.rows(with_wrench=self.setup.mounting.enabled)
+        trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
+        while len(rows):
+            block = rows[:TRACE_ROWS] if traced else rows
+            taken = run(self.setup.memory, self.state.memory, block, trace)
+            yield trace[:taken].view(SIGNALS).view(np.recarray)[:, 0]
+            rows = rows[taken:]
+
+    def take_entries(self) -> list[Entry]:
+        """Return views, which the next sample or command overwrites."""
+        events = self.state.events
+        entries, events.count, events.completed = events.entries[: events.count], 0, 0
+        return entries
