@@ -249,13 +249,13 @@ def add_up(
     for allowance in range(PRICED):
         total += budget.prices[allowance]
     # It rises at once. It falls slowly, since a dip that is shorter than the filters stops nothing.
-    k = 1.0 if force_n >= budget.force_n else gain(STATED_FADE_RATE, dt)
-    budget.force_n += k * (force_n - budget.force_n)
-    budget.calibrated_n += k * (calibrated_n - budget.calibrated_n)
+    share = 1.0 if force_n >= budget.force_n else gain(STATED_FADE_RATE, dt)
+    budget.force_n += share * (force_n - budget.force_n)
+    budget.calibrated_n += share * (calibrated_n - budget.calibrated_n)
     per_extra = (force_n - calibrated_n) / total if total > 0 else 0.0
     for allowance in range(PRICED):
         price_n = per_extra * budget.prices[allowance]
-        budget.parts_n[allowance] += k * (price_n - budget.parts_n[allowance])
+        budget.parts_n[allowance] += share * (price_n - budget.parts_n[allowance])
 
 
 @compiled
