@@ -9,11 +9,13 @@ from benchmarks import (
     release,
     service,
     speed,
+    stopping_force,
 )
 from benchmarks.workload import Workload
 
 work = Workload()
 detection.main()
+stopping_force.main()
 production.main()
 contacts.main()
 endurance.main()

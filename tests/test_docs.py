@@ -8,17 +8,6 @@ from torquewatch.monitor.permit.causes import BY_NAME
 ROOT = Path(__file__).parents[1]
 
 
-def test_each_hazard_names_tests_and_causes_that_exist():
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
-    rows = re.findall(r"^\| (.*) \|$", (ROOT / "docs/safety.md").read_text(), re.MULTILINE)[1:]
-    assert rows
-    for row in rows:
-        _, causes, _, named = row.split(" | ")
-        assert set(re.findall("`(.+?)`", causes)) <= set(BY_NAME), row
-        for name in named.split(", "):
-            assert f"def {name.strip('`')}(" in tests, name
-
-
 def test_the_reference_lists_every_cause():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name in BY_NAME if f"`{name}`" not in reference] == []

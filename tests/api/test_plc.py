@@ -22,9 +22,10 @@ from tests.api.plc import (
 )
 from tests.api.support import make_watching
 from tests.live.rig import free_port, until
+from tests.safety.page import promised
 from torquewatch import replay
 
-PROMISED_S = 2.0
+PROMISED_S = promised("A PLC sets a profile or a payload, and is gone")
 
 
 @pytest.fixture(scope="module")

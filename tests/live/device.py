@@ -69,7 +69,7 @@ class UdpDevice(Device):
         self.urls = [
             f"udp://127.0.0.1:{port}" for _, port in (self.peer, self.socket.getsockname())
         ]
-        self.spoil, self.held = None, []
+        self.spoil, self.held, self.signals = None, [], {}
         # Fields that keep their last value, and for how many samples `enabled` is false and true.
         self.sticks, self.last, self.enabling, self.creep_rad_s, self.crept = [], {}, [0, 1], 0, 0.0
 
@@ -86,7 +86,7 @@ class UdpDevice(Device):
         fields["q"][6] += self.crept
         self.last = fields | {name: self.last[name] for name in self.sticks}
         enabled = round(sample.t / self.arm.period_s) % sum(self.enabling) >= self.enabling[0]
-        data = json.dumps(self.last | {"enabled": enabled}).encode()
+        data = json.dumps(self.last | self.signals | {"enabled": enabled}).encode()
         self.held = [*self.held, data] if self.spoil else [data]
         match self.spoil:
             case None:

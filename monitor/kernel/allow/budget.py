@@ -17,6 +17,7 @@ from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Tripl
 from torquewatch.monitor.kernel.allow.ceiling import Ceiling, calibrated_slack
 from torquewatch.monitor.kernel.allow.constants import (
     FORCE_WIDENING,
+    LAG_CEILING_SHARE,
     LEAST_CEILING_SHARE,
     MODEL_ERROR_SHARE,
     MOST_STATED_N,
@@ -180,10 +181,10 @@ def _force_along(
         seen += gain_along * lever
         variance += (gain_along * (error + slack)) ** 2
     error_n = math.sqrt(variance)
-    level_n, by_ceiling_n = seen * ceiling_n - error_n, ceiling_n
+    level_n, by_ceiling_n = (seen - LAG_CEILING_SHARE) * ceiling_n - error_n, ceiling_n
     if level_n < LEAST_CEILING_SHARE * ceiling_n:
         level_n = LEAST_CEILING_SHARE * ceiling_n
-        by_ceiling_n = (level_n + error_n) / larger(seen, 1e-9)
+        by_ceiling_n = larger((level_n + error_n) / larger(seen, 1e-9), ceiling_n)
     return bare_n, allowed_n, min(larger(by_ceiling_n, sticking_n), MOST_STATED_N), level_n, best
 
 

@@ -134,8 +134,9 @@ RECOVERY_THRESHOLDS = 2.0
 # --- The ceiling and the stopping force ---
 # A direction with less lever than this share of the reach would turn noise into a great force.
 DAMPED_LEVER_SHARE = 0.05
-# The ceiling acts early by the error of its fit, but never at under this share of itself.
-LEAST_CEILING_SHARE = 0.5
+# The ceiling acts early by what a squeeze gains in its filters' lag, and by the error of its fit,
+# but never at under the second share of itself.
+LAG_CEILING_SHARE, LEAST_CEILING_SHARE = 0.05, 0.5
 # The model's error may hide this share of a threshold, and stiction this share of its range. Both
 # are usually less, but a joint that hides more leaves the stop to another.
 MODEL_ERROR_SHARE, STICTION_RANGES = 0.1, 1.1

@@ -177,7 +177,7 @@ def test_no_sum_of_allowances_passes_the_ceiling(robot, calibration, profile, ce
     log = signalled(lowering(monitor.model, 7.5, 0.06), profile=profile)
     assert watch(twin_of(monitor), log)[0].max() == pytest.approx(ceiling_n)
     force_n = ramp(log, 1, 60, against_motion(robot, log)[-1])
-    assert 0.7 * ceiling_n < force_at_the_stop(monitor, log, force_n) - 6 <= ceiling_n
+    assert 0.7 * ceiling_n < force_at_the_stop(monitor, log, force_n) <= ceiling_n + 3
 
 
 def test_a_stop_at_the_ceiling_names_it_and_bars_a_reset(monitor, robot):
@@ -190,7 +190,7 @@ def test_a_stop_at_the_ceiling_names_it_and_bars_a_reset(monitor, robot):
 def test_drives_that_are_said_to_be_off_do_not_hide_a_force_over_the_ceiling(monitor, robot):
     monitor.apply(Notice(NoticeKind.DRIVES_OFF))
     log = lowering(monitor.model, 6, 0.0)
-    assert 100 < force_at_the_stop(monitor, log, ramp(log, 1, 50, -UP)) - 5 <= 140
+    assert 100 < force_at_the_stop(monitor, log, ramp(log, 1, 50, -UP)) <= 140
 
 
 def test_no_force_is_stated_while_the_torques_say_nothing(monitor):
