@@ -33,6 +33,21 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "{{ $labels.robot }} sends no data, or has its drives off."
+      - alert: TorquewatchStoppingForceHigh
+        # The median, since a press may raise it for a moment in every cycle.
+        expr: >-
+          quantile_over_time(0.5, torquewatch_stopping_force_newtons[5m])
+          > 0.75 * torquewatch_ceiling_newtons
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'For most of the time it takes {{ printf "%.0f" $value }} N or more to stop {{ $labels.robot }}. Its dashboard says why.'
+      - alert: TorquewatchUnseenMotion
+        expr: rate(torquewatch_unseen_motion_seconds_total[5m]) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.robot }} keeps moving in a way that calibration did not see, so it is less sensitive. Calibrate again."
       - alert: TorquewatchShadowMode
         expr: torquewatch_shadow == 1
         for: 1d

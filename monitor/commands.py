@@ -96,8 +96,10 @@ class Commands:
                 details[Cause.DRIVE] = notice.detail
             case NoticeKind.PAYLOAD_SIGNAL:
                 details[Cause.SIGNAL] = self._take_payload_signal(notice)
+                return details[Cause.SIGNAL] or None
             case NoticeKind.PROFILE_SIGNAL:
                 details[Cause.SIGNAL] = self._take_profile_signal(notice)
+                return details[Cause.SIGNAL] or None
             case NoticeKind.GUIDING_ON | NoticeKind.GUIDING_OFF:
                 self._take_guiding_flag(notice.kind is NoticeKind.GUIDING_ON)
             case NoticeKind.NO_VELOCITY:
@@ -248,14 +250,14 @@ class Commands:
     def _take_profile_signal(self, notice: Notice) -> str:
         number = math.nan if notice.value is None else notice.value
         program, profiles = self._state.program, self.in_force.settings.profiles
-        if number == program.number:
-            return ""
-        name = next((name for name, one in profiles.items() if one.number == number), None)
-        program.number, program.bad_number = number, name is None and number != 0
-        if name or program.by_signal:
-            self._start_profile(name, by_signal=True)
-        self._hold_signal_fault()
-        return notice.detail or f"No profile in the settings has the number {number:g}."
+        if number != program.number:
+            name = next((name for name, one in profiles.items() if one.number == number), None)
+            program.number, program.bad_number = number, name is None and number != 0
+            if name or program.by_signal:
+                self._start_profile(name, by_signal=True)
+            self._hold_signal_fault()
+        trouble = notice.detail or f"No profile in the settings has the number {number:g}."
+        return trouble if program.bad_number else ""
 
     def _take_guiding_flag(self, is_guided: bool) -> None:
         """The arm's own flag counts only where the settings have a profile for guiding."""

@@ -1,8 +1,18 @@
 """Builders that several test files share."""
 
+import msgspec
 import numpy as np
 
 from torquewatch.records import Recording
+
+
+def as_if_slower(calibration, share=0.3):
+    """Return it as if it had seen only this share of its speeds."""
+    content = msgspec.to_builtins(calibration)
+    coverage = content["with_measured_velocity"]["thresholds"]["coverage"]
+    for key in ("speed_forward", "speed_backward"):
+        coverage[key] = [share * speed for speed in coverage[key]]
+    return msgspec.convert(content, type(calibration))
 
 
 def write_log(path, recording):

@@ -27,6 +27,8 @@ from torquewatch.records import (
     NoticeKind,
     Payload,
     State,
+    StoppingForce,
+    StoppingForces,
     ThresholdSet,
     sample_layout,
 )
@@ -129,6 +131,7 @@ class Counters(Struct, kw_only=True):
     latency_sum_s: float
     watched_s: float
     blind_s: float
+    unseen_s: float
 
 
 class Progress(Struct, kw_only=True):
@@ -177,6 +180,8 @@ class Status(Struct, kw_only=True):
         held_kg: the load that the stations have handed to the tool.
         friction_shares, friction_bound: as in `FrictionAdaptation`, by joint name.
         q: the joint positions of the last sample.
+        stopping_force: its recent peak, and a warning of unseen motion that lasts.
+        stopping_forces: of the present trial.
     """
 
     state: State
@@ -211,6 +216,8 @@ class Status(Struct, kw_only=True):
     calibration: CalibrationFacts
     progress: Progress
     q: list[float | None] | None
+    stopping_force: StoppingForce
+    stopping_forces: StoppingForces | None
 
     @property
     def summary(self) -> str:

@@ -53,7 +53,7 @@ function lookOf(status) {
     return ["recovery", `${Math.ceil(status.recovery_left_s)} s left · collisions do not stop the arm`];
   }
   if (state === "stopped") return [state, stopLine(status)];
-  if (robot.profiles[profile?.name]?.guiding) return ["guiding", "Contact does not stop the arm."];
+  if (robot.profiles[profile?.name]?.guiding) return ["guiding", "Only a very hard push stops the arm."];
   return [state, "The arm may move."];
 }
 

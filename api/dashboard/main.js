@@ -18,13 +18,14 @@ import { shiftView } from "./engineer/shift.js";
 import { signalsView } from "./engineer/signals.js";
 import { follow } from "./live.js";
 import { actions } from "./operator/actions.js";
+import { stoppingForce } from "./operator/stopping_force.js";
 import { operatorView } from "./operator/view.js";
 import { checkSignIn, session } from "./session.js";
 
 // Close calls and the hours watched change without an event.
 const REFRESH_S = 5;
 const VIEWS = {
-  operator: [actions, operatorView],
+  operator: [actions, operatorView, stoppingForce],
   signals: [signalsView],
   events: [eventsView],
   shift: [shiftView],

@@ -13,9 +13,11 @@ from pydantic import AwareDatetime
 
 from torquewatch.api.http import schemas
 from torquewatch.api.http.common import Service, Who, problems, writing
+from torquewatch.api.link.live import point_of
 from torquewatch.api.parts import Parts
 from torquewatch.api.store import events
 from torquewatch.api.store.events import LAST_ID, MarkChangedError, Page, StoredEvent
+from torquewatch.config.settings import parse_settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
 from torquewatch.records import EventKind
@@ -70,15 +72,18 @@ async def recording_of(parts: Parts, event_id: int) -> tuple[StoredEvent, pathli
 def _plot(path: pathlib.Path, start_s: float) -> bytes:
     with McapLog(path) as log:
         t, trace = log.trace()
+        settings = parse_settings(log.setup.get("settings", "{}"), log.name)
     size, points = math.ceil(len(t) / PLOT_POINTS) or 1, []
     latest_s = -math.inf
     for first in range(0, len(t), size):
         rows = slice(first, first + size)
         # A plot needs a time that rises, whatever the samples' own did.
         if latest_s < (at_s := float(t[rows][-1]) - start_s):
-            latest_s, nearness = at_s, float(trace.nearness[rows].max())
-            points.append({"t": round(at_s, 5), "nearness": nearness, **trace.worst(rows)})
-    return msgspec.json.encode({"points": points})
+            latest_s = at_s
+            points.append(point_of(round(at_s, 5), trace, rows))
+    has_ceiling = any(point["stopping_force_n"] for point in points)
+    ceiling_n = settings.detection.ceiling_n if has_ceiling else None
+    return msgspec.json.encode({"points": points, "ceiling_n": ceiling_n})
 
 
 @router.get("/events")

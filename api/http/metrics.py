@@ -37,6 +37,8 @@ class _Scrape(Collector):
         states = {str(name): name == state for name in (*State, "unknown")}
         yield self._metric("state", "1 for the state that the watcher is in.", states, "state")
         yield self._metric("shadow", "1 if nothing stops the arm.", parts.info.shadow)
+        ceiling_n = parts.info.settings.detection.ceiling_n
+        yield self._metric("ceiling_newtons", "No allowance lifts the force over it.", ceiling_n)
         failing = parts.event_writer.problem is not None or self._backlog is None
         yield self._metric("store_failing", "1 if events cannot be stored.", failing)
         if self._backlog is not None:
@@ -50,11 +52,16 @@ class _Scrape(Collector):
 
     def _peaks(self) -> Iterator[Metric]:
         joints = self._parts.info.arm.joints
-        nearness, force_n, *rest = self._parts.live.peaks.read(time.monotonic()).tolist()
+        nearness, force_n, stopping_n, *rest = self._parts.live.peaks.read(
+            time.monotonic()
+        ).tolist()
         shares = dict(zip(joints, rest[: len(joints)], strict=True))
         sizes = dict(zip(joints, rest[len(joints) :], strict=True))
         yield self._metric("nearness_peak_ratio", f"Nearness to a stop: the peak {PEAK}.", nearness)
         yield self._metric("force_peak_newtons", f"The largest force on the tool {PEAK}.", force_n)
+        if stopping_n:
+            meaning = f"The highest stopping force {PEAK}."
+            yield self._metric("stopping_force_peak_newtons", meaning, stopping_n)
         yield self._metric("joint_nearness_peak_ratio", "The same by joint.", shares, "joint")
         yield self._metric(
             "residual_peak_newton_meters", f"The largest residual {PEAK}.", sizes, "joint"
@@ -66,6 +73,9 @@ class _Scrape(Collector):
                 axes = zip("xyz", point["wrench"][at:], strict=False)
                 known = {axis: value for axis, value in axes if value is not None}
                 yield self._metric(name, "On the tool. A hidden axis is left out.", known, "axis")
+        if (stopping_n := status.stopping_force.force_n) is not None:
+            meaning = "The slow squeeze that would stop the arm. It is left out if none is known."
+            yield self._metric("stopping_force_newtons", meaning, stopping_n)
         yield self._metric("permit", "1 if the arm may move.", status.permit)
         yield self._metric("failed_to_halt", "1 if a stop was not obeyed.", status.failed_to_halt)
         yield self._metric("sample_rate_hertz", "Samples in the last second.", status.rate_hz)
@@ -80,6 +90,8 @@ class _Scrape(Collector):
         yield self._metric("events_total", "Events that have opened.", counters.events, "kind")
         yield self._metric("watched_seconds_total", "Time with detection.", counters.watched_s)
         yield self._metric("blind_seconds_total", "Time without it.", counters.blind_s)
+        meaning = "Time with motion that calibration did not see."
+        yield self._metric("unseen_motion_seconds_total", meaning, counters.unseen_s)
         name = "torquewatch_step_latency_seconds"
         steps = Metric(name, "From taking a sample in to writing the last output.", "histogram")
         bounds = map(floatToGoString, (*LATENCY_BOUNDS_S, float("inf")))

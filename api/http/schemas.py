@@ -156,6 +156,22 @@ class StopCause(View):
     mass_kg: float | None
 
 
+class StoppingForce(View):
+    """What makes up `stopping_force_n`, in newtons."""
+
+    calibrated_n: float | None
+    """What it would be without any allowance."""
+    allowances_n: dict[str, float]
+    """What each allowance that is in force adds to that."""
+    ceiling_n: float
+    """No allowance lifts it over this."""
+    reason: str | None
+    """Why it is raised or unknown, if it is. It follows the word "since"."""
+    sentence: str
+    warning: str | None
+    """While the arm keeps moving in a way that calibration did not see."""
+
+
 class Status(View):
     """While the state is unknown, all that the watcher would have told is null or empty."""
 
@@ -192,6 +208,12 @@ class Status(View):
     realtime: bool | None = None
     nearness: float | None = None
     """To a stop, from 0 to 1: the peak of the last 0.25 s."""
+    stopping_force_n: float | None = None
+    """The slow squeeze on the tip that would stop the arm: the peak of the last 0.25 to 0.5 s.
+
+    Null while none is known, as without fresh data.
+    """
+    stopping_force: StoppingForce | None = None
     q: list[float | None] | None = None
     """The joint positions of the last sample, in rad, or in m for a sliding joint."""
     residuals: list[JointStatus] = []
@@ -248,6 +270,8 @@ class Robot(View):
     tip: str
     tip_placement: list[list[float]]
     """The tip link's frame in the last joint's."""
+    ceiling_n: float
+    """No allowance lifts the stopping force over this."""
     max_force_n: float | None
     max_payload_kg: float
     max_recovery_s: float
@@ -266,6 +290,8 @@ class Point(View):
 
     t: float
     nearness: float
+    stopping_force_n: float | None
+    """The highest. Null if it was unknown at any sample."""
     share: list[float]
     """How near each joint is to its threshold, from 0 to 1."""
     residual: list[float]
@@ -279,6 +305,8 @@ class Point(View):
 class Plot(View):
     points: list[Point]
     """Their time is in seconds from the event's start."""
+    ceiling_n: float | None
+    """On the stopping force, at that time. Null if the recording has no stopping force."""
 
 
 class Snapshot(View):

@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 from fastapi import APIRouter
 
+from torquewatch import records
 from torquewatch.api.http.common import Service, problems
 from torquewatch.api.http.places import group, station_near, tool_positions
 from torquewatch.api.http.schemas import Verdict, View, moment
@@ -17,7 +18,6 @@ from torquewatch.api.store import shift
 from torquewatch.api.store.database import StoreError
 from torquewatch.api.store.shift import StoredShift
 from torquewatch.link import Allowance, Chain, Progress
-from torquewatch.records import EventKind
 
 HOUR_S = 3600
 # An arm's friction changes for about this long as it warms up.
@@ -37,7 +37,7 @@ class Happening(View):
 class StopView(Happening):
     event: int
     """Its id in /v1/events."""
-    kind: EventKind
+    kind: records.EventKind
     cause: str
     verdict: Verdict | None
 
@@ -68,6 +68,23 @@ class Readiness(View):
     needed_h: float
 
 
+class StoppingForces(View):
+    """In newtons, since the calibration or the thresholds last changed."""
+
+    median: float
+    worst: float
+    watched_s: float
+    """The time that these are of, in which contact would have shown."""
+    t_s: float
+    """Of the worst, on the samples' clock. So are `q`, `tip_m` and `reason`."""
+    q: list[float]
+    tip_m: list[float]
+    reason: str | None
+    """Why it was raised, if it was. It follows the word "since"."""
+    warning: str | None
+    """Of much motion that calibration did not see."""
+
+
 class Shift(View):
     """The run of the watcher so far. In shadow mode its stops are those it would have made."""
 
@@ -87,6 +104,8 @@ class Shift(View):
     """Those with the most stops come first, then those with the closest calls."""
     readiness: Readiness | None
     """Null in a live run."""
+    stopping_force_n: StoppingForces | None
+    """Null until something has been watched."""
 
 
 def judge(stored: StoredShift, progress: Progress, *, calibrated: bool) -> Readiness:
@@ -124,6 +143,7 @@ def sum_up(
     stations: Sequence[Allowance],
     progress: Progress,
     readiness: Readiness | None,
+    forces: records.StoppingForces | None = None,
 ) -> Shift:
     stops, calls = stored.stops, stored.close_calls
     poses = [*(one.event.q for one in stops), *(one.q for one in calls)]
@@ -169,6 +189,7 @@ def sum_up(
         ],
         places=[place for place, _ in found],
         readiness=readiness,
+        stopping_force_n=StoppingForces(**vars(forces)) if forces else None,
     )
 
 
@@ -185,7 +206,8 @@ async def shift_view(parts: Parts) -> Shift:
     calibrated = status.calibration.checksum is not None
     readiness = judge(stored, progress, calibrated=calibrated) if info.shadow else None
     chain, stations = info.arm.chain, status.calibration.places
-    return await asyncio.to_thread(sum_up, stored, chain, stations, progress, readiness)
+    forces = status.stopping_forces
+    return await asyncio.to_thread(sum_up, stored, chain, stations, progress, readiness, forces)
 
 
 @router.get("/shift", responses=problems(503))

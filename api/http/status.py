@@ -47,12 +47,14 @@ def status_view(parts: Parts) -> schemas.Status:
         "store_problem": parts.event_writer.problem,
     }
     if status:
-        points, profile = parts.live.latest(), status.profile
+        points, profile, force = parts.live.latest(), status.profile, status.stopping_force
         known |= msgspec.structs.asdict(status) | {
             "state": status.state.value,
             "cause": status.cause and status.cause.message,
             "causes": [asdict(one.event) | msgspec.structs.asdict(one) for one in status.causes],
             "nearness": max((point["nearness"] for point in points), default=None),
+            "stopping_force_n": force.force_n,
+            "stopping_force": asdict(force) | {"sentence": force.sentence},
             "residuals": [
                 _joint(name, j, points) for j, name in enumerate(info.arm.joints) if points
             ],
@@ -123,6 +125,7 @@ def robot_view(parts: Parts) -> schemas.Robot:
         joints=joints,
         tip=arm.chain.tip,
         tip_placement=arm.chain.tip_in_last,
+        ceiling_n=settings.detection.ceiling_n,
         max_force_n=calibration.ceilings.force_n,
         max_payload_kg=calibration.ceilings.payload_kg,
         max_recovery_s=settings.recovery.max_s,

@@ -18,6 +18,7 @@ class Journal:
         self._troubled_at = 0.0
         self._newest = self._halted = 0
         self._first_guess: Event | None = None
+        self._warned: set[tuple[str | None, str]] = set()
 
     def say(self, label: str, text: str = "") -> None:
         if self._only_warnings and label != "warning":
@@ -59,6 +60,10 @@ class Journal:
         if (state := status.summary) != self._state:
             self._state = state
             self.say("state", state)
+        checksum, warning = status.calibration.checksum, status.stopping_force.warning
+        if warning and (checksum, warning) not in self._warned:
+            self._warned.add((checksum, warning))
+            self.warn(warning)
         if not status.trouble or not self._troubled_at:
             self._trouble, self._troubled_at = "", time.monotonic()
         elif status.trouble != self._trouble and time.monotonic() > self._troubled_at + PATIENCE_S:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torquewatch.link import Chunk
-from torquewatch.records import Array, Trace
+from torquewatch.records import Array, Trace, known
 
 POINT_S = 0.04
 SHOWN_S = 10.0
@@ -16,8 +16,14 @@ SHOWN_S = 10.0
 STATUS_S = 0.25
 PEAK_S = 60.0
 
-# `t`, `nearness`, and for each other field of a `Trace` a value per joint.
+# As `schemas.Point` describes it.
 Point = dict[str, Any]
+
+
+def point_of(t: float, trace: Trace, rows: slice = slice(None)) -> Point:
+    """Return the worst of some samples."""
+    nearness, stopping_n = known([trace.nearness[rows].max(), trace.stopping_force_n[rows].max()])
+    return {"t": t, "nearness": nearness, "stopping_force_n": stopping_n, **trace.worst(rows)}
 
 
 class Peaks:
@@ -46,10 +52,13 @@ class Peaks:
 
 
 class Live:
-    """`peaks` holds the nearness, the force, each joint's share, and each one's residual."""
+    """`peaks` holds the nearness, the force, the stopping force, and shares and residuals by joint.
+
+    The stopping force's is 0 if none was known.
+    """
 
     def __init__(self, joints: int) -> None:
-        self.peaks = Peaks(2 + 2 * joints)
+        self.peaks = Peaks(3 + 2 * joints)
         self._joints, self._due_at = joints, -math.inf
         self._waiting: list[bytes] = []
         self._points: deque[Point] = deque(maxlen=round(SHOWN_S / POINT_S))
@@ -61,10 +70,13 @@ class Live:
         packed, self._waiting = b"".join(self._waiting), []
         if packed:
             trace, at = Trace.unpack(packed, self._joints), chunk.ended_at
-            nearness, self._due_at = float(trace.nearness.max()), at + POINT_S
+            self._due_at = at + POINT_S
+            stopping_n = np.nan_to_num(trace.stopping_force_n, posinf=0.0).max()
             sizes = trace.share.max(axis=0), np.abs(trace.residual).max(axis=0)
-            self.peaks.add(at, np.hstack([nearness, trace.force_n.max(), *sizes]))
-            self._points.append({"t": at, "nearness": round(nearness, 4), **trace.worst()})
+            self.peaks.add(
+                at, np.hstack([trace.nearness.max(), trace.force_n.max(), stopping_n, *sizes])
+            )
+            self._points.append(point_of(at, trace))
 
     def since(self, t: float) -> list[Point]:
         fresh = []

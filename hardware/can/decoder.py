@@ -7,7 +7,7 @@ from cantools.database.errors import DecodeError
 
 from torquewatch.hardware.can.bursts import Bursts
 from torquewatch.hardware.can.bus_errors import BusErrors
-from torquewatch.hardware.can.program import ProgramSignals
+from torquewatch.hardware.can.program import GuidingFlags, ProgramSignals
 from torquewatch.hardware.can.protocol import CanProtocol
 from torquewatch.hardware.can.routes import Routes, Watch
 from torquewatch.hardware.joints import Joints
@@ -27,7 +27,8 @@ class FrameDecoder:
         self._bursts, self._errors = Bursts(len(joints)), BusErrors()
         self._drives = DriveStates(self.ready)
         watches = (watch for route in self._routes.values() for watch in route.watches)
-        self._guided = {id(watch): False for watch in watches if watch.role == "guiding"}
+        flags = [id(watch) for watch in watches if watch.role == "guiding"]
+        self._guiding = GuidingFlags(flags, protocol.settings) if flags else None
         has_program = any(route.program for route in self._routes.values())
         self._program = ProgramSignals(protocol.settings) if has_program else None
         self._is_damiao = protocol.settings.protocol == "damiao"
@@ -51,9 +52,9 @@ class FrameDecoder:
             return  # Too short: its joints grow old, as if it had been lost.
         for watch in route.watches:
             if watch.signal.name in raw:
-                self._note(watch, raw[watch.signal.name])
-        if route.watches and self._guided:
-            self._drives.set_guided(all(self._guided.values()))
+                self._note(watch, raw[watch.signal.name], t)
+        if self._guiding:
+            self._drives.set_guided(self._guiding.all_hold(t))
         if self._program:
             for key, signal in route.program.items():
                 if signal.name in raw:
@@ -75,14 +76,14 @@ class FrameDecoder:
         quiet = "No frame of this protocol arrives. Check the cable, the bit rate and the nodes."
         return self.assembler.silent_joints() or quiet
 
-    def _note(self, watch: Watch, raw: int) -> None:
+    def _note(self, watch: Watch, raw: int, t: float) -> None:
         flag, signal = watch.flag, watch.signal
         value = raw & flag.mask
         holds = value in flag.values if flag.values else value != 0
         if watch.role == "enabled":
             self._drives.set_enabled(id(watch), holds)
-        elif watch.role == "guiding":
-            self._guided[id(watch)] = holds
+        elif watch.role == "guiding" and self._guiding:
+            self._guiding.hear(id(watch), holds, t)
         elif holds:
             named = signal.choices and signal.choices.get(raw)
             meaning = named or ("set" if signal.length == 1 else hex(raw))

@@ -1,6 +1,7 @@
 """The signals of the robot's program, from frames that come at a rate of their own."""
 
 import math
+from collections.abc import Iterable
 
 from cantools.database.can import Signal
 
@@ -48,5 +49,22 @@ class ProgramSignals:
 
     def _sent(self, name: str, t: float) -> float | None:
         value, heard_t = self._heard.get(name, (None, t))
-        # A log's time may go back, which must not keep an old value alive.
-        return value if abs(t - heard_t) <= self._timeout_s else None
+        return value if _is_fresh(heard_t, t, self._timeout_s) else None
+
+
+class GuidingFlags:
+    """Like a signal, each holds only until `can.signal_timeout_s` after its last frame."""
+
+    def __init__(self, keys: Iterable[int], settings: CanSettings) -> None:
+        self._timeout_s, self._held_t = settings.signal_timeout_s, dict.fromkeys(keys, -math.inf)
+
+    def hear(self, key: int, holds: bool, t: float) -> None:
+        self._held_t[key] = t if holds else -math.inf
+
+    def all_hold(self, t: float) -> bool:
+        return all(_is_fresh(held_t, t, self._timeout_s) for held_t in self._held_t.values())
+
+
+def _is_fresh(heard_t: float, t: float, timeout_s: float) -> bool:
+    # A log's time may go back, which must not keep an old value alive.
+    return abs(t - heard_t) <= timeout_s

@@ -60,6 +60,12 @@ def test_promtool_accepts_the_scrape_job_and_the_rules():
     assert "rules found" in subprocess.check_output(command, text=True)
 
 
+def test_a_high_stopping_force_and_unseen_motion_fire_only_if_they_last():
+    command = [program("promtool"), "test", "rules", ROOT / "tests/api/alerts_test.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @contextlib.contextmanager
 def prometheus(folder, target):
     settings = (DEPLOY / "prometheus.yml").read_text()

@@ -97,6 +97,17 @@ def test_a_plc_that_falls_silent_stops_the_arm_and_may_go_on_when_it_is_back(cel
             assert (cell.status.profile, cell.status.payload.mass_kg) == ("press", 0.02)
 
 
+def test_the_sources_signal_does_not_clear_the_fault_of_a_plc_that_is_gone(cell, http, port):
+    write_once(port, SET_PROFILE, [3])
+    signal_fault_within_the_promise(cell, time.monotonic())
+    cell.device.set(signals={"profile": 0})
+    time.sleep(1)
+    cell.device.set(signals={})
+    assert http.post("/v1/reset").status_code == 409
+    write_once(port, SET_PROFILE, [0])
+    make_watching(http)
+
+
 def test_requests_that_a_plc_has_left_in_the_queue_do_not_keep_its_payload_alive(cell, port):
     with connect_raw(port) as plc:
         plc.sendall(struct.pack(">HHHBBHH", 1, 0, 6, 1, 6, SET_PAYLOAD, 2))

@@ -9,18 +9,8 @@ from matplotlib.image import imread
 
 import torquewatch
 from tests.support import write_log
-from torquewatch.cli import main
 from torquewatch.cli.plot import MAX_POINTS, SHARE, ResidualPlot
 from torquewatch.config.robots import read_urdf
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*words):
-        status = main([str(word) for word in words])
-        return status, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -68,6 +68,14 @@ def test_a_piper_is_guided_in_teach_mode_but_not_while_it_plays_back():
     assert told == [[], ["guiding_on"], [], ["guiding_off"], ["guiding_on"], ["guiding_off"], []]
 
 
+def test_guiding_ends_soon_after_the_frames_of_its_flag_do():
+    piper = decoder({"protocol": "piper"}, a={})
+    feed(piper, (0x2A1, "020B0001" + "00" * 4))
+    joints = (0x2A5, "00" * 8), (0x251, "00" * 8)
+    told = [[n.kind for n in feed(piper, *joints, t=t)[0]] for t in (0.2, 0.4, 0.6, 0.8)]
+    assert told == [[], [], ["guiding_off"], []]
+
+
 def test_damiao_golden_frames():
     damiao = decoder({"protocol": "damiao"}, a={}, b={"node": 5, "motor": "DM4310"})
     notices, rows = feed(damiao, (0x11, "118A3D82D8BD2823"), (0x15, "E575C27FF6663246"), is_fd=True)

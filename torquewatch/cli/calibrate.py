@@ -14,7 +14,12 @@ from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_whole
 from torquewatch.loading import make_model, make_monitor
 from torquewatch.monitor.arm.urdf_export import identified_urdf
-from torquewatch.monitor.commission.calibrate.readiness import Readiness, readiness
+from torquewatch.monitor.commission.assess.own_work import OwnWork, replay_own_work
+from torquewatch.monitor.commission.calibrate.readiness import (
+    Readiness,
+    readiness,
+    stopping_force_in,
+)
 from torquewatch.monitor.setup.defaults import calibration_warnings
 from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.commissioning import calibrate_checked, separate, try_examining
@@ -35,12 +40,13 @@ def main(args: Namespace) -> int:
             show_findings(checkup)
         separated = separate(loaded)
         calibration = calibrate_checked(loaded, checkup, separated)
+        work = replay_own_work(loaded.recordings, loaded.robot, calibration, loaded.settings)
     extras = {}
     if args.report:
         from torquewatch.offline.report import commissioning_report
 
         extras[args.report] = commissioning_report(
-            loaded, separated.recordings, calibration, previous
+            loaded, separated.recordings, calibration, previous, work
         )
     if args.urdf:
         model = make_model(loaded.robot, calibration, loaded.settings)
@@ -48,8 +54,8 @@ def main(args: Namespace) -> int:
     calibration.save(args.out)
     for path, text in extras.items():
         write_whole(path, text.encode(errors="replace"))
-    _show_summary(calibration)
-    _show_readiness(readiness(calibration, loaded.robot))
+    _show_summary(calibration, work, loaded.settings)
+    _show_readiness(readiness(calibration, loaded.robot, work))
     show(f"Wrote {' and '.join([args.out, *extras])}. Its checksum is {calibration.checksum}.")
     for warning in calibration_warnings(calibration):
         tell(f"WARNING: {warning}")
@@ -66,7 +72,7 @@ def _check_outputs(args: Namespace, robot: str) -> None:
         check_output(path, [*args.logs, robot, args.config, args.previous])
 
 
-def _show_summary(calibration: Calibration) -> None:
+def _show_summary(calibration: Calibration, work: OwnWork, settings: Settings) -> None:
     report = calibration.report
     show(
         f"{calibration.robot}: {report.usable_s:.0f} s of usable data "
@@ -76,9 +82,15 @@ def _show_summary(calibration: Calibration) -> None:
         show("Velocity is estimated from positions, since dq is absent or the noisier of the two.")
     if sliding := ", ".join(calibration.sliding_joints):
         show(f"For the sliding joints ({sliding}), read N for Nm and m for rad.")
-    for section in (_show_accuracy, _show_coverage, _show_sensitivity):
+    for section in (_show_accuracy, _show_coverage):
         show()
         section(calibration)
+    show()
+    _show_sensitivity(calibration)
+    show()
+    show(stopping_force_in(work))
+    if (scale := settings.detection.threshold_scale) != 1:
+        show(f"That is for your threshold_scale of {scale:g}. The table is for a scale of 1.")
     show()
     if calibration.work:
         _show_stations(calibration.work)
@@ -145,7 +157,7 @@ def _show_sensitivity(calibration: Calibration) -> None:
     show("What stops the arm at a typical moment of this motion:")
     joints = zip(calibration.joints, typical.sudden_nm, typical.steady_nm, strict=True)
     show_table(
-        ("", "sudden push", "slow squeeze"),
+        ("", "sudden push", "slow squeeze at rest"),
         [
             *((joint, f"{sudden:.1f} Nm", f"{steady:.1f} Nm") for joint, sudden, steady in joints),
             (

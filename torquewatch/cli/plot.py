@@ -23,7 +23,8 @@ COLOURS = {
     EventKind.TORQUE_LIMIT: "#008b8b",
     EventKind.FAULT: "#000000",
 }
-# What a point holds for each joint. Three more columns hold each axis of the force, and its sigma.
+# What a point holds for each joint. Three more columns hold each axis of the force and its sigma,
+# and the last holds the stopping force.
 TIME, RESIDUAL, THRESHOLD, SHARE = range(4)
 
 
@@ -35,7 +36,7 @@ class ResidualPlot:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._points = self._waiting = np.empty((0, 4, robot.n + 3))
+        self._points = self._waiting = np.empty((0, 4, robot.n + 4))
         self._samples_a_point = 1
 
     def add(self, signals: Signals) -> None:
@@ -48,7 +49,10 @@ class ResidualPlot:
         t = np.broadcast_to(signals["t"][watched, None, None], band.shape)
         force, sigma = (signals[name][watched, :1] for name in ("wrench", "wrench_sigma"))
         axes = np.hstack([t[:, :, [0] * 3], force, sigma, np.abs(np.nan_to_num(force))])
-        samples = np.concatenate([self._waiting, np.dstack([np.hstack([t, *nearest]), axes])])
+        stopping_n = np.where(signals["muted"], np.nan, signals["stopping_force_n"])[watched]
+        stopping = np.hstack([t[:, :, :1], *[stopping_n[:, None, None]] * 3])
+        columns = np.dstack([np.hstack([t, *nearest]), axes, stopping])
+        samples = np.concatenate([self._waiting, columns])
         whole = len(samples) - len(samples) % self._samples_a_point
         merged, self._waiting = _merge(samples[:whole], self._samples_a_point), samples[whole:]
         self._points = np.concatenate([self._points, merged])
@@ -57,12 +61,13 @@ class ResidualPlot:
             self._points = np.concatenate([_merge(self._points[:even], 2), self._points[even:]])
             self._samples_a_point *= 2
 
-    def save(self, path: str, title: str, events: Sequence[Event]) -> None:
+    def save(self, path: str, title: str, events: Sequence[Event], ceiling_n: float) -> None:
         points = np.concatenate([self._points, self._waiting])
-        figure, panels = images.new_figure(self._robot.n + 1, 1, 1.35)
-        for j, (panel,) in enumerate(panels[:-1]):
+        figure, panels = images.new_figure(self._robot.n + 2, 1, 1.35)
+        for j, (panel,) in enumerate(panels[:-2]):
             self._draw_joint(panel, j, points[:, :, j], events)
-        _draw_force(panels[-1, 0], points[:, :, -3:])
+        _draw_force(panels[-2, 0], points[:, :, -4:-1])
+        _draw_stopping_force(panels[-1, 0], points[:, :, -1], ceiling_n)
         images.save(figure, path, Path(title).name)
 
     def _draw_joint(self, panel: "Axes", j: int, points: Array, events: Sequence[Event]) -> None:
@@ -86,6 +91,15 @@ def _draw_force(panel: "Axes", points: Array) -> None:
         panel.fill_between(t, *band, color=line.get_color(), alpha=0.15, lw=0)
     panel.set_ylabel("force on the tool\n[N], two sigma", fontsize=9)
     panel.legend(loc="upper right", ncols=3, fontsize=8)
+
+
+def _draw_stopping_force(panel: "Axes", points: Array, ceiling_n: float) -> None:
+    panel.plot(points[:, TIME], points[:, SHARE], color="#1f5f99", lw=0.8)
+    panel.axhline(ceiling_n, color="#556472", lw=0.8, ls="--", label="ceiling")
+    # A moment with no lever on the joints must not flatten all the rest.
+    panel.set_ylim(0, 1.1 * min(np.nanmax(points[:, SHARE], initial=ceiling_n), 3 * ceiling_n))
+    panel.set_ylabel("stopping force\n[N]", fontsize=9)
+    panel.legend(loc="center right", fontsize=8)
 
 
 def _merge(points: Array, size: int) -> Array:

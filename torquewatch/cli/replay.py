@@ -14,6 +14,7 @@ from torquewatch.files import check_output
 from torquewatch.offline.opening import open_for
 from torquewatch.offline.replaying import Replay, monitor_for, play
 from torquewatch.terminal import Progress, show, show_table, tell, warn
+from torquewatch.wording import median_and_worst
 
 REPLAY_VERSION = 1
 
@@ -34,16 +35,16 @@ def main(args: Namespace) -> int:
             )
     warn(result.warnings)
     if plot:
-        plot.save(args.plot, args.log, result.events)
+        plot.save(args.plot, args.log, result.events, monitor.settings.detection.ceiling_n)
         tell(f"Wrote {args.plot}.")
     if args.json:
         print(json.dumps({"version": REPLAY_VERSION, **asdict(result)}, indent=1, allow_nan=False))
     else:
-        _show_events(result)
+        _show_result(result)
     return 0
 
 
-def _show_events(result: Replay) -> None:
+def _show_result(result: Replay) -> None:
     if result.events:
         show_table(
             ("start [s]", "end [s]", "kind", "what happened"),
@@ -52,5 +53,12 @@ def _show_events(result: Replay) -> None:
         )
         show()
     counts = Counter(event.kind for event in result.events)
-    found = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "no events"
-    show(f"{result.samples} samples, {result.duration_s:.1f} s: {found}.")
+    found = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+    span = f"{result.samples} samples, {result.duration_s:.1f} s"
+    if forces := result.stopping_force_n:
+        show(median_and_worst(forces, f"at {forces.t_s:.3f} s"))
+    if result.is_watched:
+        show(f"{span}: {found or 'no events'}.")
+    else:
+        watched = f"only {result.watched_s:.1f} s" if result.watched_s else "nothing"
+        show(f"{span}, of which {watched} was watched: {found or 'too little to judge'}.")

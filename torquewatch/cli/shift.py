@@ -7,6 +7,8 @@ from typing import Any
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.link import CalibrationFacts, Status
+from torquewatch.records import StoppingForces
+from torquewatch.wording import median_and_worst
 
 SHOWN_PLACES = 5
 SHOWN_CALLS = 3
@@ -20,6 +22,7 @@ def status_lines(status: Status) -> Iterator[str]:
     for cause in status.causes:
         yield f"{STANDINGS[cause.lasts]}{cause.event.message}"
     yield from filter(None, (status.trouble, status.advice))
+    yield from filter(None, (status.stopping_force.sentence, status.stopping_force.warning))
     if status.station:
         yield f"At the {status.station.title}. {status.station.allows}"
     if status.held_kg:
@@ -71,6 +74,8 @@ def shift_lines(shift: dict[str, Any]) -> Iterator[str]:
             f"  {call['nearness']:.0%} of a stop on {call['joint']}, "
             f"{_where(places, call['place'])}, at {_when(call['time'])}"
         )
+    if forces := shift["stopping_force_n"] and StoppingForces(**shift["stopping_force_n"]):
+        yield from filter(None, (median_and_worst(forces), forces.warning))
     if readiness := shift["readiness"]:
         yield f"{'Ready' if readiness['ready'] else 'Not ready'} to go live. {readiness['reason']}"
 

@@ -11,13 +11,16 @@ from torquewatch.hardware.logs.log import Log
 from torquewatch.loading import CalibrationLike, RobotLike, as_robot, make_monitor, usual_angles
 from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.permit.freshness import MAX_TIME_S
 from torquewatch.monitor.setup.defaults import calibration_warnings
 from torquewatch.offline.opening import open_for, recorded_calibration, recorded_settings
-from torquewatch.records import Event, Notice, NoticeKind
+from torquewatch.records import Event, Notice, NoticeKind, StoppingForces
 
 # Noise reaches the filters differently at another sample rate.
 RATE_TOLERANCE = 2.0
+# A log says little if less of it than this was watched, beyond the filters' settling.
+WATCHED_SHARE, LEAST_WATCHED_S = 0.9, 0.5
 KEPT_CALIBRATION = (
     "This replay keeps the one that it was given. A replay that is given none follows the run."
 )
@@ -25,13 +28,26 @@ KEPT_CALIBRATION = (
 
 @dataclass(frozen=True)
 class Replay:
-    """What the monitor made of a log. An event that outlasts the log ends at its last sample."""
+    """What the monitor made of a log. An event that outlasts the log ends at its last sample.
+
+    Attributes:
+        watched_s: the time in which contact would have shown.
+        stopping_force_n: over that time. It is None if nothing was watched.
+    """
 
     events: list[Event]
     samples: int
     duration_s: float
+    watched_s: float
+    stopping_force_n: StoppingForces | None
     calibrated: bool
     warnings: list[str]
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the lack of an event means that nothing happened."""
+        wanted_s = WATCHED_SHARE * (self.duration_s - SETTLING_S)
+        return self.watched_s >= max(wanted_s, LEAST_WATCHED_S)
 
 
 def replay(
@@ -81,6 +97,8 @@ def play(
     events: dict[int, Event] = {}
     samples, last_s, before_s = 0, 0.0, monitor.watched_s
     first, passed_over = monitor.calibration, []
+    # A checkpoint brings along those of the run before it.
+    monitor.forget_stopping_forces()
     for block in log.blocks():
         is_change = isinstance(block, Notice) and block.kind is NoticeKind.CALIBRATION
         if is_change and first != recorded_calibration(log):
@@ -97,16 +115,31 @@ def play(
         events.update((event.number, event) for event in monitor.take_events())
         if on_block:
             on_block()
-    duration_s = monitor.watched_s - before_s
-    return Replay(
+    duration_s, forces = monitor.watched_s - before_s, monitor.stopping_forces
+    result = Replay(
         events=[
             replace(event, end_s=max(last_s, event.start_s)) if event.end_s is None else event
             for event in events.values()
         ],
         samples=samples,
         duration_s=duration_s,
+        watched_s=min(forces.watched_s, duration_s) if forces else 0.0,
+        stopping_force_n=forces,
         calibrated=monitor.calibration is not None,
         warnings=log.warnings + passed_over + _warnings(monitor, samples, duration_s),
+    )
+    if not result.is_watched:
+        result.warnings.append(_little_watched(log, result))
+    if forces and forces.warning:
+        result.warnings.append(forces.warning)
+    return result
+
+
+def _little_watched(log: Log, result: Replay) -> str:
+    much = f"Only {result.watched_s:.1f} s" if result.watched_s else "Nothing"
+    return (
+        f"{much} of {log.name} was watched, so it cannot show that nothing hit the arm. Contact "
+        f"is seen only with the drives on, and after {SETTLING_S:g} s of good samples in a row."
     )
 
 

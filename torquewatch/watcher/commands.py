@@ -15,6 +15,7 @@ from torquewatch.records import EventKind, Notice, NoticeKind, State
 from torquewatch.watcher.calibrations import Calibrations
 from torquewatch.watcher.endings import Endings
 from torquewatch.watcher.loop import Watcher
+from torquewatch.watcher.senders import Sender
 
 # In shadow mode the causes of a stop must have been gone this long, so that one hit is one stop.
 REARM_S = 0.5
@@ -59,8 +60,8 @@ class CommandHandler:
 
     def signal(self, values: Mapping[NoticeKind, float]) -> None:
         for kind, value in values.items():
-            if self._watcher.signals.get(kind) != value:
-                self._watcher.tell(Notice(kind, value=value))
+            if self._watcher.senders.values.get((Sender.PLC, kind)) != value:
+                self._watcher.senders.hear(Sender.PLC, Notice(kind, value=value))
 
     def due(self) -> tuple[Request, str] | None:
         """Return what the watcher must now do unasked, and why. Take the endings first."""

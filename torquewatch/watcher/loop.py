@@ -11,13 +11,13 @@ from torquewatch.link import LATENCY_BOUNDS_S
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.permit.freshness import CLOCK_DRIFT, SIMULATOR_DRIFT, Lag
 from torquewatch.records import Event, EventKind, Input, Notice, NoticeKind, State, time_of
+from torquewatch.watcher.senders import SIGNALS, Sender, Senders
 
 # The longest wait for a sample. Outputs hear from the watcher after each.
 HEARTBEAT_S = 0.005
 CHORES_S = 0.01
 # A fault that lasts is told to the monitor again this often, or it would clear.
 REMINDER_SAMPLE_S = 0.02
-SIGNALS = (NoticeKind.PAYLOAD_SIGNAL, NoticeKind.PROFILE_SIGNAL)
 SENDER_IS_BEHIND = (
     " If the sender only paused its clock, use `torquewatch reset --accept-clock`."
     " A slow simulator needs source.use_sim_time."
@@ -33,7 +33,7 @@ class Watcher:
         cause: the event that set the latch.
         latest_stop: the number of the newest event that stops the arm, or 0.
         latest_sample: empty until one has come.
-        signals: the last value of each of the program's signals, from a source or a PLC.
+        senders: takes the program's signals, from a source or a PLC.
         latencies: how many samples took each of `LATENCY_BOUNDS_S`, or more, to the last output.
     """
 
@@ -52,7 +52,7 @@ class Watcher:
         self.cause: Event | None = None
         self.samples = self.latest_stop = 0
         self.latest_sample = b""
-        self.signals: dict[NoticeKind, float | None] = {}
+        self.senders = Senders(self.tell)
         self.latencies, self.latency_sum_s = [0] * (len(LATENCY_BOUNDS_S) + 1), 0.0
         self._chores, self._clock = chores, clock
         self._decision = Decision(tau_ext=monitor.external_view)
@@ -90,6 +90,8 @@ class Watcher:
             self._take_sample(item, now)
         elif item is None:
             self._empty_at = asked_at
+        elif item.kind in SIGNALS:
+            self.senders.hear(Sender.SOURCE, item)
         elif self.samples or item.kind is not NoticeKind.SOURCE_FAULT:
             self.tell(item)
         if now - self._sampled_at > self._timeout_s and not self._silent:
@@ -110,8 +112,6 @@ class Watcher:
         self._inputs.append(notice)
         refusal = self.monitor.apply(notice)
         self._take_events()
-        if notice.kind in SIGNALS:
-            self.signals[notice.kind] = notice.value
         if notice.kind is NoticeKind.ACCEPT_CLOCK and not refusal:
             self._lag.accept_clock()
         if self.monitor.state is not State.STOPPED:

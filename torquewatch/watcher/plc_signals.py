@@ -10,6 +10,7 @@ from torquewatch.link import Level
 from torquewatch.records import Notice, NoticeKind
 from torquewatch.watcher.commands import CommandHandler
 from torquewatch.watcher.loop import Watcher
+from torquewatch.watcher.senders import Sender
 
 # It lets a PLC scan once a second, and keeps the fault within 2 s.
 PLC_TIMEOUT_S = 1.5
@@ -35,7 +36,7 @@ class PlcSignals:
                 continue
             self._told[kind] = value
             if is_lost:
-                self._watcher.tell(Notice(kind, _loss(kind)))
+                self._watcher.senders.hear(Sender.PLC, Notice(kind, _loss(kind)))
             else:
                 self._commands.signal({kind: level.value})
 

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 
 from torquewatch.link import Counters, Status, StopCause, positions_of
 from torquewatch.monitor.permit.causes import BY_NAME, Clears
-from torquewatch.records import Event, EventKind, State, known
+from torquewatch.records import Event, EventKind, State, StoppingForce, known
 from torquewatch.watcher.commands import CommandHandler
+from torquewatch.watcher.gauge import Gauge
 from torquewatch.watcher.loop import Watcher
 from torquewatch.watcher.trial import Trial
 
 RATE_WINDOW_S = 1.0
 ADOPTED = "The payload is adopted. Now reset."
+NO_DATA = "no fresh samples come"
 
 
 class Reporter:
@@ -22,14 +24,16 @@ class Reporter:
         self._counted_at = self._rated_at = time.monotonic()
         self._rated_samples = 0
         self._latest: dict[str, Event] = {}
-        self._trial = Trial(watcher.monitor)
+        self._trial, self._gauge = Trial(watcher.monitor), Gauge(watcher.monitor)
 
     def count(self, events: Iterable[Event]) -> list[Event]:
         """Call this after each round. Return the events that are new."""
         watcher, now = self._watcher, time.monotonic()
         passed_s, self._counted_at = now - self._counted_at, now
         is_armed = watcher.monitor.state is State.WATCHING
-        if self._is_silent or passed_s > watcher.monitor.timeout_s or not watcher.monitor.sees:
+        has_data = not self._is_silent and passed_s <= watcher.monitor.timeout_s
+        self._gauge.follow(now, passed_s if has_data else 0.0)
+        if not (has_data and watcher.monitor.sees):
             self._blind_s += passed_s
         else:
             self._watched_s += passed_s
@@ -90,11 +94,18 @@ class Reporter:
                 latency_sum_s=watcher.latency_sum_s,
                 watched_s=self._watched_s,
                 blind_s=self._blind_s,
+                unseen_s=self._gauge.unseen_s,
             ),
             calibration=facts,
             progress=self._trial.progress,
             q=known(positions_of(sample, monitor.model.robot.n)) if sample else None,
+            stopping_force=self._stopping_force(),
+            stopping_forces=monitor.stopping_forces,
         )
+
+    def _stopping_force(self) -> StoppingForce:
+        force = self._gauge.reading
+        return StoppingForce(None, None, {}, force.ceiling_n, NO_DATA) if self._is_silent else force
 
     def _causes(self, first: Event) -> list[StopCause]:
         """An event that is open counts even if it is older than the one that set the latch."""

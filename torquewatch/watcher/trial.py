@@ -67,6 +67,7 @@ class Trial:
         progress.trial_s = progress.loosened_s = self._spell_s = 0.0
         self._spells.clear()
         self._spells_s.clear()
+        self._monitor.forget_stopping_forces()
 
 
 def _loosens(in_force: InForce) -> bool:

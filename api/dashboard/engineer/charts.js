@@ -1,4 +1,4 @@
-// Plots of one joint and of the force on the tool, with one zoom and one cursor.
+// Plots of one joint, the force on the tool and the stopping force, with one zoom and one cursor.
 import { button, element, span } from "../dom.js";
 import { amount, percent } from "../format.js";
 
@@ -64,6 +64,17 @@ function plotsOf(joint, j, event) {
   return [residual, torque, force];
 }
 
+const stoppingPlot = (ceiling) => ({
+  title: "Stopping force",
+  unit: "N",
+  // A moment with no lever on the joints must not flatten all the rest.
+  range: (_, low, high) => [0, 1.08 * Math.min(high ?? ceiling, 3 * ceiling)],
+  curves: [
+    curve("stopping force", COLOURS.blue, (p) => p.stopping_force_n),
+    curve("ceiling", COLOURS.grey, () => ceiling, { dash: [8, 4] }),
+  ],
+});
+
 function markZero({ ctx, bbox, valToPos }) {
   const x = valToPos(0, "x", true);
   if (x < bbox.left || x > bbox.left + bbox.width) return;
@@ -78,8 +89,9 @@ function roomy(_, low, high) {
 
 export class Charts {
   // With an `event`, time 0 is its start. `whole` fixes the span of time, and `onZoom` hears of a zoom.
-  constructor(parent, joints, { event = null, whole = null, onZoom = () => {}, controls = [] } = {}) {
-    Object.assign(this, { joints, event, fixedWhole: whole, onZoom, points: [], times: [], plots: [], zoomed: null });
+  // The stopping force is plotted if it has a `ceiling`.
+  constructor(parent, joints, { ceiling, event = null, whole = null, onZoom = () => {}, controls = [] } = {}) {
+    Object.assign(this, { joints, ceiling, event, fixedWhole: whole, onZoom, points: [], times: [], plots: [], zoomed: null });
     this.chips = joints.map((joint, j) => button([joint.name, span("quiet")], () => this.select(j), "chip"));
     this.holder = element("div", { className: "plots" });
     const zoomer = (text, action) => button(text, action, "small");
@@ -111,11 +123,12 @@ export class Charts {
     this.chips.forEach((chip, k) => chip.setAttribute("aria-pressed", k === j));
     for (const { plot } of this.plots) plot.destroy();
     const sync = { key: `${Math.random()}` };
-    this.plots = plotsOf(this.joints[j], j, this.event).map((one) => ({ ...one, plot: this.makePlot(one, sync) }));
+    const wanted = [...plotsOf(this.joints[j], j, this.event), ...(this.ceiling ? [stoppingPlot(this.ceiling)] : [])];
+    this.plots = wanted.map((one) => ({ ...one, plot: this.makePlot(one, sync) }));
     this.redraw();
   }
 
-  makePlot({ title, unit, curves }, sync) {
+  makePlot({ title, unit, curves, range = roomy }, sync) {
     const reading = (name, digits) => (_, value) => amount(value, name, digits) ?? "–";
     const onSelect = (plot) => {
       const { left, width } = plot.select;
@@ -128,7 +141,7 @@ export class Charts {
       width: this.holder.clientWidth || 300,
       height: HEIGHT,
       cursor: { sync, y: false, drag: { setScale: false } },
-      scales: { x: { time: false, range: () => this.range }, y: { range: roomy } },
+      scales: { x: { time: false, range: () => this.range }, y: { range } },
       axes: [
         { ...AXIS, size: 28, space: 70, values: (_, ticks) => ticks.map((tick) => `${tick} s`) },
         { ...AXIS, size: 44, values: (_, ticks) => ticks.map(String) },

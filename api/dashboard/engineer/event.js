@@ -14,13 +14,14 @@ const NO_RECORDING = "There is no recording. It comes a few seconds after the ev
 let robot;
 let opened = null;
 
-function figuresOf(event) {
+function figuresOf(event, stoppingN) {
   const unit = robot.joints.find(({ name }) => name === event.joint)?.unit ?? "Nm";
   const hasTorque = event.measured_nm !== null;
   return facts([
     ["Where", placeOf(event, robot)],
     ["Peak force", forceOf(event)],
     ["Direction", directionOf(event)],
+    ["Stopping force then", amount(stoppingN, "N")],
     ["Force limit", amount(event.threshold_n, "N", 1)],
     ["Mass", amount(event.mass_kg, "kg", 2)],
     ["Joint", event.joint],
@@ -63,7 +64,8 @@ class OpenEvent {
     if (opened !== this) return;
     fill($("event-title"), `#${event.id} ${titleOf(event)}, ${when(event.time)}`);
     fill($("event-message"), event.message);
-    fill($("event-facts"), figuresOf(event));
+    this.event = event;
+    fill($("event-facts"), figuresOf(event, this.stoppingN));
     this.drawing.draw(event.q?.length === robot.joints.length ? event.q : null, event);
     this.marking.show(event);
     this.teaching.show(event);
@@ -78,8 +80,10 @@ class OpenEvent {
     const found = await read(`events/${this.id}/plot`).catch(explain);
     if (opened !== this) return;
     if (!found.points) return fill($("event-charts"), paragraph("problem", found));
-    this.charts = new Charts($("event-charts"), robot.joints, { event });
+    this.charts = new Charts($("event-charts"), robot.joints, { ceiling: found.ceiling_n, event });
     this.charts.draw(found.points);
+    this.stoppingN = found.points.findLast(({ t }) => t < 0)?.stopping_force_n;
+    fill($("event-facts"), figuresOf(this.event, this.stoppingN));
   }
 
   // A plain link could not carry the token.

@@ -70,6 +70,17 @@ function showReadiness(readiness) {
     element("progress", { max: needed_h, value: +watched_h.toFixed(3), ariaLabel: "Hours watched of those needed" }));
 }
 
+function showStoppingForce(forces) {
+  $("shift-force").hidden = !forces;
+  if (!forces) return;
+  const { median, worst, tip_m, reason, warning } = forces;
+  fill($("shift-force"),
+    element("h2", {}, "Stopping force"),
+    paragraph("", `Under the present calibration and thresholds it was ${amount(median, "N")} in the median. `,
+      `Its worst was ${amount(worst, "N")}, with the tool at ${placeName({ tool_m: tip_m })} m${reason ? `, since ${reason}` : ""}.`),
+    warning && paragraph("warning", warning));
+}
+
 function showPlaces() {
   const places = shift.places.slice(0, SHOWN_PLACES);
   const shown = places.find((place) => placeName(place) === chosen) ?? places[0];
@@ -111,6 +122,7 @@ export const shiftView = {
       ["Close calls", String(shift.close_calls.length)],
     ]));
     showReadiness(shift.readiness);
+    showStoppingForce(shift.stopping_force_n);
     showTimeline(shift);
     showPlaces();
   },

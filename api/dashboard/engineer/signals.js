@@ -33,6 +33,7 @@ function showFigures(status) {
   const { wrench, payload, friction_adaptation: friction, data_age_s: age } = status;
   const figures = [
     ["Nearness to a stop", percent(status.nearness)],
+    ["Stopping force", amount(status.stopping_force_n, "N")],
     ["Force x, y, z", wrench && forceText(wrench)],
     ["Load held", payload && amount(payload.mass_kg + status.held_kg, "kg", 2)],
     ["Station", status.station?.name ?? "none"],
@@ -48,7 +49,7 @@ export const signalsView = {
   setRobot(robot) {
     charts?.destroy();
     points = points.filter((point) => point.share?.length === robot.joints.length);
-    charts = new Charts($("live-charts"), robot.joints, { whole: [-SHOWN_S, 0], onZoom: () => pause(true), controls: [pauser] });
+    charts = new Charts($("live-charts"), robot.joints, { ceiling: robot.ceiling_n, whole: [-SHOWN_S, 0], onZoom: () => pause(true), controls: [pauser] });
     pause(false);
   },
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from torquewatch.config.calibration import Thresholds
 from torquewatch.config.calibration_report import Sensitivity
-from torquewatch.config.settings import Settings
+from torquewatch.config.settings import DetectionSettings, Settings
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.build.engine import Engine
 from torquewatch.monitor.commission.fitting.stretches import Stretch
@@ -32,8 +32,7 @@ SOUGHT_SHARES = (0.004, 4.0)
 HALVINGS = 8
 # A push is tried for every few seconds of data, within these counts.
 SECONDS_A_PUSH, FEWEST_PUSHES, MOST_PUSHES = 4.0, 3, 41
-# ISO/TS 15066:2016 allows 140 N of clamping on a hand. What takes more counts as unseen.
-BLIND_N = 140.0
+USUAL_CEILING_N = DetectionSettings().ceiling_n
 NEVER_N = 5000.0
 DIRECTIONS = 300
 
@@ -44,10 +43,12 @@ class Trial:
 
     Attributes:
         torques: (2, n), forward and back.
+        ceiling_n: the one that it was made under. A force that takes more counts as unseen.
     """
 
     q: Array
     torques: Array
+    ceiling_n: float
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Reach:
     """What stops the arm at the end of one link, in one pose [N]. Infinite is never.
 
     Attributes:
-        blind: along the base's axes, the direction that takes most, if that is over `BLIND_N`.
+        blind: along the base's axes, the direction that takes most, if that is over the ceiling.
         blind_share: of all directions.
     """
 
@@ -82,7 +83,9 @@ def at_rest(model: Model, q: Array, seconds: float, period_s: float) -> Recordin
     return Recording("at rest", t, q + still, still, holding + still)
 
 
-def push_trials(stretches: Sequence[Stretch], model: Model, thresholds: Thresholds) -> list[Trial]:
+def push_trials(
+    stretches: Sequence[Stretch], model: Model, thresholds: Thresholds, ceiling_n: float
+) -> list[Trial]:
     """Try a push at even intervals of the usable data. The most sensitive moment comes first."""
     starts = [_unbroken_starts(stretch) for stretch in stretches]
     usable_s = sum(one.usable.sum() * _period_s(one.recording) for one in stretches)
@@ -92,7 +95,7 @@ def push_trials(stretches: Sequence[Stretch], model: Model, thresholds: Threshol
     for stretch, rows in zip(stretches, starts, strict=True):
         own, chosen = rows[chosen[chosen < len(rows)]], chosen[chosen >= len(rows)] - len(rows)
         log, size = stretch.recording, _push_rows(stretch.recording)
-        engine, fed = _engine(model, thresholds, stretch.estimate_velocity), 0
+        engine, fed = _engine(model, thresholds, stretch.estimate_velocity, ceiling_n), 0
         for start in own:
             _collides(engine, log[fed:start])
             fed = start
@@ -103,14 +106,22 @@ def push_trials(stretches: Sequence[Stretch], model: Model, thresholds: Threshol
         first = stretches[0]
         q, period_s = first.recording.q[first.usable][0], _period_s(first.recording)
         motion = at_rest(model, q, sum(PUSH_S), period_s)
-        trials = [trial_after(motion, PUSH_S, model, thresholds, first.estimate_velocity)]
+        trials = [
+            trial_after(motion, PUSH_S, model, thresholds, first.estimate_velocity, ceiling_n)
+        ]
     return sorted(trials, key=lambda trial: reach_of(model, trial).median_n)
 
 
-def squeeze_trial(q: Array, model: Model, thresholds: Thresholds, estimate_velocity: bool) -> Trial:
+def squeeze_trial(
+    q: Array,
+    model: Model,
+    thresholds: Thresholds,
+    estimate_velocity: bool,
+    ceiling_n: float = USUAL_CEILING_N,
+) -> Trial:
     """It is tried at rest, where it must overcome stiction too."""
     motion = at_rest(model, q, sum(SQUEEZE_S), SQUEEZE_PERIOD_S)
-    return trial_after(motion, SQUEEZE_S, model, thresholds, estimate_velocity)
+    return trial_after(motion, SQUEEZE_S, model, thresholds, estimate_velocity, ceiling_n)
 
 
 def trial_after(
@@ -119,19 +130,22 @@ def trial_after(
     model: Model,
     thresholds: Thresholds,
     estimate_velocity: bool,
+    ceiling_n: float = USUAL_CEILING_N,
 ) -> Trial:
     """Try a force at the end of a motion."""
-    engine = _engine(model, thresholds, estimate_velocity)
+    engine = _engine(model, thresholds, estimate_velocity, ceiling_n)
     is_touched = motion.t > motion.t[-1] - sum(shape)
     _collides(engine, motion[~is_touched])
     return _try(engine, model, motion[is_touched], shape[0])
 
 
-def sensitivity(stretches: Sequence[Stretch], model: Model, thresholds: Thresholds) -> Sensitivity:
+def sensitivity(
+    stretches: Sequence[Stretch], model: Model, thresholds: Thresholds, ceiling_n: float
+) -> Sensitivity:
     """Return what stops the arm at the median moment of a motion, in the median direction."""
-    pushes = push_trials(stretches, model, thresholds)
+    pushes = push_trials(stretches, model, thresholds, ceiling_n)
     typical = pushes[len(pushes) // 2]
-    squeeze = squeeze_trial(typical.q, model, thresholds, stretches[0].estimate_velocity)
+    squeeze = squeeze_trial(typical.q, model, thresholds, stretches[0].estimate_velocity, ceiling_n)
     return Sensitivity(
         sudden_nm=np.median([one.torques for one in pushes], axis=(0, 1)).tolist(),
         steady_nm=squeeze.torques.mean(axis=0).tolist(),
@@ -157,13 +171,16 @@ def reach_of(model: Model, trial: Trial, link: int = -1) -> Reach:
         best_n=float(forces.min()),
         median_n=float(np.sort(forces)[len(forces) // 2]),
         worst_n=float(forces.max()),
-        blind=weakest if forces.max() > BLIND_N else None,
-        blind_share=float(np.mean(forces[:-2] > BLIND_N)),
+        blind=weakest if forces.max() > trial.ceiling_n else None,
+        blind_share=float(np.mean(forces[:-2] > trial.ceiling_n)),
     )
 
 
-def _engine(model: Model, thresholds: Thresholds, estimate_velocity: bool) -> Engine:
-    return Engine(packed_setup(model, thresholds, Settings(), estimate_velocity=estimate_velocity))
+def _engine(
+    model: Model, thresholds: Thresholds, estimate_velocity: bool, ceiling_n: float
+) -> Engine:
+    settings = Settings(detection=DetectionSettings(ceiling_n=ceiling_n))
+    return Engine(packed_setup(model, thresholds, settings, estimate_velocity=estimate_velocity))
 
 
 def _collides(engine: Engine, part: Recording) -> bool:
@@ -186,7 +203,7 @@ def _try(engine: Engine, model: Model, touched: Recording, rise_s: float) -> Tri
         return float(np.exp((low + high) / 2))
 
     torques = [[least(sign * unit) for unit in np.eye(robot.n)] for sign in (1, -1)]
-    return Trial(touched.q[-1], np.array(torques))
+    return Trial(touched.q[-1], np.array(torques), engine.setup.limits.ceiling_n)
 
 
 def _period_s(recording: Recording) -> float:

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
+from pathlib import PurePath
 from typing import NamedTuple
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.assess.forces import BLIND_N, NEVER_N
+from torquewatch.monitor.commission.assess.forces import NEVER_N
+from torquewatch.monitor.commission.assess.own_work import NEAR_SHARE, OwnWork
 from torquewatch.monitor.commission.calibrate import quality
+from torquewatch.wording import median_and_worst
 
 SHADOW = (
     "Run with --shadow through a whole shift, from a cold start. If it would have stopped for "
@@ -33,19 +36,31 @@ class _Concern(NamedTuple):
     remedy: str
 
 
-def readiness(calibration: Calibration, robot: Robot) -> Readiness:
-    concerns = sorted(_concerns(calibration, robot), key=lambda concern: not concern.bars)
+def readiness(calibration: Calibration, robot: Robot, work: OwnWork) -> Readiness:
+    concerns = [*_concerns(calibration, robot), *_forces_concerns(calibration, work)]
+    concerns.sort(key=lambda concern: not concern.bars)
     reasons, remedies = [one.reason for one in concerns], [one.remedy for one in concerns]
     if any(one.bars for one in concerns):
         return Readiness(False, reasons, remedies)
     report, typical = calibration.report, calibration.report.sensitivity
     summary = f"The model fits {report.usable_s:.0f} s of usable data."
-    if typical.sudden_at_tool_n < NEVER_N:
+    if work.forces and typical.sudden_at_tool_n < NEVER_N:
         summary += (
             f" At the tool, a push of about {typical.sudden_at_tool_n:.0f} N or a slow squeeze "
-            f"of about {typical.steady_at_tool_n:.0f} N stops the arm."
+            f"of about {work.forces.median:.0f} N stops the arm. "
+            f"At worst a squeeze takes {work.forces.worst:.0f} N."
         )
     return Readiness(True, [summary, *reasons], [*remedies, SHADOW])
+
+
+def stopping_force_in(work: OwnWork) -> str:
+    if work.forces is None:
+        return "No stretch of these recordings is long enough to state the stopping force."
+    return median_and_worst(work.forces, _moment(work.worst_in, work.forces.t_s))
+
+
+def _moment(recording: str, t_s: float) -> str:
+    return f"at {t_s:.1f} s of {PurePath(recording).name}"
 
 
 def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
@@ -98,9 +113,27 @@ def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
             "Some kind of motion occurs in only one part of the data.",
             "Record each kind of motion several times.",
         )
-    if report.sensitivity.sudden_at_tool_n > BLIND_N:
+
+
+def _forces_concerns(calibration: Calibration, work: OwnWork) -> Iterator[_Concern]:
+    ceiling = f"the ceiling of {work.ceiling_n:.0f} N"
+    if stops := work.at_ceiling or work.near_ceiling:
+        (name, first), times = stops[0], "once" if len(stops) == 1 else f"{len(stops)} times"
+        how_near = (
+            f"reach {ceiling}, which would stop the arm"
+            if work.at_ceiling
+            else f"come within {1 - NEAR_SHARE:.0%} of {ceiling}, which stops the arm"
+        )
+        yield _Concern(
+            bool(work.at_ceiling),
+            f"The work's own forces {how_near}. "
+            f"That happens {times} in these recordings, first {_moment(name, first.start_s)}.",
+            "Press more lightly. Raise detection.ceiling_n only if a person there could bear "
+            "that force, or cannot get there.",
+        )
+    if calibration.report.sensitivity.sudden_at_tool_n > work.ceiling_n:
         yield _Concern(
             False,
-            f"In most directions it takes over {BLIND_N:.0f} N at the tool to stop the arm.",
+            f"In most directions it takes over {work.ceiling_n:.0f} N at the tool to stop the arm.",
             "Decide whether that force is acceptable in this cell.",
         )

@@ -138,7 +138,9 @@ def _report(
         folds=len(fit.left_out),
         before=quality.accuracy([(fold, nominal) for fold, _ in fit.left_out]),
         after=after,
-        sensitivity=forces.sensitivity(fit.stretches, fit.model, fit.thresholds),
+        sensitivity=forces.sensitivity(
+            fit.stretches, fit.model, fit.thresholds, settings.detection.ceiling_n
+        ),
         touches=touches,
         warnings=[
             *separated.warnings,

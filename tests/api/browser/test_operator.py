@@ -35,6 +35,11 @@ HURRY = """() => {
     AbortSignal.timeout = (ms) => usual(Math.min(ms, 1500));
 }"""
 SKELETON = """async ([robot, q]) => (await import("/static/kinematics.js")).skeleton(robot, q)"""
+SHOW_FORCES = """async (snapshots) => {
+    const { stoppingForce } = await import("/static/operator/stopping_force.js");
+    const texts = () => [...document.querySelectorAll("#force-card p")].map((p) => p.textContent);
+    return snapshots.map((snapshot) => (stoppingForce.show(snapshot), texts().join("")));
+}"""
 
 
 def places_of_buttons(page):
@@ -61,6 +66,41 @@ def test_the_station_the_held_load_and_the_friction_are_shown_everywhere(page, d
     friction = status(http)["friction_adaptation"]
     assert tuple(friction["shares"]) == robot.joints
     assert 0 < max(map(abs, friction["shares"].values())) <= friction["bound"]
+
+
+def test_the_stopping_force_follows_a_profile(page, http):
+    sentence = page.locator("#stopping-force")
+    expect(sentence).to_have_text(re.compile(r"^Stops at about \d+\sN"))
+    http.put("/v1/profile", json={"name": "sanding"})
+    expect(sentence).to_contain_text("since the thresholds have been raised.")
+
+
+def test_the_stopping_force_rises_at_once_holds_still_and_never_understates(page, http):
+    snapshot = http.get("/v1/live").json()
+    parts = snapshot["status"]["stopping_force"]
+
+    def at(t, force_n, reason=None, peak_n=None, warning=None):
+        told = parts | {"reason": reason, "warning": warning, "sentence": "No force is seen."}
+        points = [{"t": t - 0.1, "stopping_force_n": peak_n}]
+        return {
+            "t": t,
+            "points": points,
+            "status": {"stopping_force_n": force_n, "stopping_force": told},
+        }
+
+    steps = [
+        (at(10, 31), "Stops at about 35 N."),
+        (at(10.2, 22), "Stops at about 35 N."),
+        (at(10.4, 34, "a"), "Stops at about 35 N."),
+        (at(10.6, 20, "b", peak_n=71), "Stops at about 75 N, since b."),
+        (at(13.4, 41, "c"), "Stops at about 75 N, since b."),
+        (at(13.8, 12), "Stops at about 45 N, since c."),
+        (at(16.6, 12), "Stops at about 45 N, since c."),
+        (at(17, 12), "Stops at about 15 N."),
+        (at(17.2, None, warning="Too fast."), "No force is seen.Too fast."),
+    ]
+    shown = page.evaluate(SHOW_FORCES, [told for told, _ in steps])
+    assert [text.replace("\xa0", " ") for text in shown] == [text for _, text in steps]
 
 
 def test_a_push_is_told_with_its_link_its_force_and_the_next_step(page):

@@ -10,6 +10,7 @@ from tests.support import causes, events_in
 from torquewatch import InputError, Monitor, Settings, load_robot
 from torquewatch.config.calibration_report import Touch
 from torquewatch.monitor.arm.model import nominal_model
+from torquewatch.monitor.commission.assess.own_work import OwnWork
 from torquewatch.monitor.commission.calibrate.readiness import readiness
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.calibrate.touches import find_touches
@@ -69,7 +70,8 @@ def test_a_recording_with_too_little_left_is_refused(arm, robot):
 )
 def test_the_verdict_says_what_to_do_next(calibration, robot, changes, is_ready, advice):
     report = msgspec.structs.replace(calibration.report, **{"usable_s": 120.0} | changes)
-    judged = readiness(msgspec.structs.replace(calibration, report=report), robot)
+    work = OwnWork(None, "", 140.0, [], [])
+    judged = readiness(msgspec.structs.replace(calibration, report=report), robot, work)
     assert judged.is_ready is is_ready
     assert advice in " ".join(judged.next_steps)
 

@@ -11,7 +11,12 @@ from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.assess import forces
-from torquewatch.monitor.commission.calibrate.readiness import Readiness, readiness
+from torquewatch.monitor.commission.assess.own_work import OwnWork
+from torquewatch.monitor.commission.calibrate.readiness import (
+    Readiness,
+    readiness,
+    stopping_force_in,
+)
 from torquewatch.monitor.commission.fitting.stretches import Stretch, all_stretches
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.kernel.estimate.drive import Term
@@ -43,6 +48,7 @@ def commissioning_report(
     recordings: Sequence[Recording],
     calibration: Calibration,
     previous: Calibration | None,
+    work: OwnWork,
 ) -> str:
     """`recordings` are the logs with the work and the touches taken out."""
     monitor = Monitor(loaded.robot, calibration, loaded.settings)
@@ -50,8 +56,9 @@ def commissioning_report(
     stretches = all_stretches(recordings, monitor.model, monitor.in_force.estimates_velocity)
     seen = figures.observe(stretches, monitor)
     sections = [
-        *_verdict(readiness(calibration, loaded.robot)),
+        *_verdict(readiness(calibration, loaded.robot, work)),
         *_summary(calibration),
+        *_stopping_force(work, loaded.settings.detection.threshold_scale),
         *(_stations(calibration.work, recordings, monitor.model) if calibration.work else ()),
         *_accuracy(calibration, seen, monitor.model),
         heading("Friction"),
@@ -91,6 +98,16 @@ def _summary(calibration: Calibration) -> Iterator[Html]:
     }
     yield table((), rows.items(), numbers=False)
     yield remarks(report.warnings)
+
+
+def _stopping_force(work: OwnWork, scale: float) -> Iterator[Html]:
+    yield heading("The stopping force")
+    yield paragraph(stopping_force_in(work))
+    yield paragraph(
+        "It is the slow squeeze on the tool, against its motion, that stops the arm. The "
+        "recordings were replayed with their stations and profiles, at a threshold_scale of "
+        f"{scale:g}. It errs on the high side. The ceiling is {work.ceiling_n:.0f} N."
+    )
 
 
 def _stations(work: LearnedWork, recordings: Sequence[Recording], model: Model) -> Iterator[Html]:
@@ -164,23 +181,28 @@ def _forces(monitor: Monitor, stretches: Sequence[Stretch]) -> Iterator[Html]:
     assert calibration is not None
     typical, thresholds = calibration.report.sensitivity, in_force.learned_thresholds
     yield heading("Smallest force that stops the arm")
-    pushes = forces.push_trials(stretches, model, thresholds)
+    ceiling_n = monitor.settings.detection.ceiling_n
+    pushes = forces.push_trials(stretches, model, thresholds, ceiling_n)
     yield paragraph(
         f"Pushes that rise in {forces.PUSH_S[0] * 1000:.0f} ms were added to the recorded torques "
         f"at {len(pushes)} moments, and raised until the monitor stopped. At the typical moment "
         f"that takes {_newtons(typical.sudden_at_tool_n)} at the tool, as the median over all "
         f"directions. A squeeze that rises in {forces.SQUEEZE_S[0]:.0f} s, with the arm at rest "
-        f"in that pose, takes {_newtons(typical.steady_at_tool_n)}."
+        f"in that pose, takes {_newtons(typical.steady_at_tool_n)}. These are for the bare arm "
+        "and any direction, so they differ from the stopping force, which is the figure to "
+        "go by for a clamp."
     )
     yield paragraph(
         "Each force acts at the far end of its link; nearer the joint it takes more. A direction "
-        f"is blind if it takes over {forces.BLIND_N:.0f} N, and is given along the base's axes. "
+        f"is blind if it takes over {ceiling_n:.0f} N, and is given along the base's axes. "
         "All figures are for a threshold_scale of 1."
     )
     moments = {"Typical": len(pushes) // 2, "Most sensitive": 0, "Least sensitive": -1}
     for title, index in moments.items():
         push = pushes[index]
-        squeeze = forces.squeeze_trial(push.q, model, thresholds, in_force.estimates_velocity)
+        squeeze = forces.squeeze_trial(
+            push.q, model, thresholds, in_force.estimates_velocity, ceiling_n
+        )
         rows = []
         for link, name in enumerate(model.robot.links):
             pushed, squeezed = (forces.reach_of(model, trial, link) for trial in (push, squeeze))
