@@ -95,7 +95,7 @@ def leave_loads_to_program(setup: Setup, state: KernelState) -> None:
     """Whoever announces loads announces all, so a station's own would count twice."""
     if not state.stations.loads_told:
         state.handover.load[:] += state.links.held_kg * setup.work.per_kg
-        state.handover.paused = False
+        state.handover.paused = state.handover.reverted = False
         state.stations.loads_told, state.stations.visited, state.links.held_kg = True, 0, 0.0
 
 
@@ -109,7 +109,7 @@ def end_guiding(setup: Setup, state: KernelState) -> None:
 def forget_work(state: KernelState) -> None:
     """Call this once the places have changed."""
     state.expected.memory[:] = state.links.held_kg = state.handover.left_s = 0.0
-    state.handover.paused = False
+    state.handover.paused = state.handover.reverted = False
     state.stations.visited = state.stations.current = state.stations.load_known = False
 
 

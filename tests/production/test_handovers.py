@@ -65,7 +65,7 @@ def test_a_long_wait_for_a_part_that_lies_on_its_tray_stops_nothing(cell, robot,
     halted_at(cell, PICK_S)
     cell.run_for(11)
     monitor = Monitor(robot, found)
-    assert (cell.stops(monitor), monitor.held_kg) == ([], 0)
+    assert cell.stops(monitor) == []
     assert monitor.stopping_force.allowances_n["handover"] > 0
 
     cell.samples, cell.announced, cell.permit = [], [], True
@@ -74,6 +74,13 @@ def test_a_long_wait_for_a_part_that_lies_on_its_tray_stops_nothing(cell, robot,
     cell.grips = True
     cell.run_to(PICK_S + 2.5)
     assert (cell.stops(monitor), monitor.held_kg) == ([], pytest.approx(PART_KG, abs=0.1))
+
+
+def test_a_signalled_part_too_light_to_stop_a_standing_arm_may_be_waited_for(monitor):
+    log = lowering(monitor.model, 14, 0)
+    monitor.run(signalled(log, payload_kg=0.4 * (log.t >= 1)))
+    assert (monitor.permit, monitor.handover_s) == (True, 0)
+    assert 0 < monitor.stopping_force.allowances_n["handover"] < 8
 
 
 @pytest.mark.parametrize("eased_to", [0.0, 0.4])

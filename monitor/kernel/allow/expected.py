@@ -104,7 +104,7 @@ def is_due(expected: Expected, handover: Handover) -> bool:
     gates = 0.0
     for slot in range(SLOTS):
         gates += expected.gate[slot]
-    return gates > 0 or handover.left_s > 0
+    return gates > 0 or handover.left_s > 0 or handover.reverted > 0
 
 
 @compiled
@@ -136,7 +136,8 @@ def holding_torque(arm: Arm, links: Links, load: Array, j: int, tip: Vector, lif
 def set_load_columns(
     arm: Arm, model: DriveModel, links: Links, handover: Handover, expected: Expected, dt: float
 ) -> None:
-    most = allowed_share(handover) if handover.left_s > 0 else 0.0
+    most = allowed_share(handover)
+    expected.low[WEIGHT] = 1.0 * handover.reverted
     expected.high[WEIGHT] = expected.high[INERTIA] = most
     if most == 0:
         return
@@ -189,9 +190,8 @@ def set_place_columns(
 
 
 @compiled
-def _unexplained(expected: Expected, j: int) -> float:
-    left = expected.left[j]
-    return float(left - clip(left, expected.least_friction[j], expected.most_friction[j]))
+def less_friction(expected: Expected, j: int, torque: float) -> float:
+    return float(torque - clip(torque, expected.least_friction[j], expected.most_friction[j]))
 
 
 @compiled
@@ -199,7 +199,8 @@ def _descend(n: int, expected: Expected, c: int) -> None:
     """Take a Newton step along one amount. Joints that stiction explains only damp it."""
     pull, curvature = 0.0, 1e-12
     for j in range(n):
-        unexplained, weighted = _unexplained(expected, j), expected.trust[j] * expected.column[c, j]
+        unexplained = less_friction(expected, j, expected.left[j])
+        weighted = expected.trust[j] * expected.column[c, j]
         pull += weighted * unexplained
         curvature += weighted * expected.column[c, j] * (1.0 if unexplained else DAMPING)
     before = expected.amount[c]

@@ -18,7 +18,7 @@ from torquewatch.monitor.kernel.allow.constants import (
 from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
-from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDING_RAD_S
+from torquewatch.monitor.kernel.motion import CREEPING_RAD_S, MOVING_RAD_S
 from torquewatch.records import MAX_HANDOVER_S
 
 # The allowance ends early enough for the steady band to have seen what it hid.
@@ -34,7 +34,7 @@ class Handover(Record):
     optional: bool  # The old load may rightly stay.
     flapping: int  # One began before the last was weighed. So many must now be weighed in a row.
     paused: bool  # The clock ran out while the arm waited.
-    reverted: bool  # Meanwhile the model has the old load, which the arm plainly still had.
+    reverted: bool  # Meanwhile all of the old load is expected, and no other share of it.
     begun: bool  # `expected` has taken it up.
     judged: bool
     suspect: bool  # The old load seemed to have stayed, but was too light to be sure of.
@@ -71,6 +71,8 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
 @compiled
 def allowed_share(handover: Handover) -> float:
     """It fades, since it may have taken up some of the model's error."""
+    if handover.reverted or handover.left_s <= 0:
+        return 1.0 * handover.reverted
     return min(handover.left_s / FADE_S, 1.0) if handover.by_motion else 1.0
 
 
@@ -102,6 +104,9 @@ def follow_handover(
 
 
 @compiled
-def is_to_resume(handover: Handover, speed: float) -> bool:
+def resume_handover(handover: Handover, seconds: float, speed: float) -> None:
     """A part's weight comes on as soon as the arm begins to lift it."""
-    return handover.paused and handover.rested_s >= REST_S and speed > SLIDING_RAD_S
+    if handover.paused and handover.rested_s >= REST_S and speed > CREEPING_RAD_S:
+        reverted, has_changed = handover.reverted, handover.has_changed
+        begin_handover(handover, seconds, True, handover.optional)
+        handover.share, handover.begun, handover.has_changed = 1.0 * reverted, reverted, has_changed

@@ -13,7 +13,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     SUDDEN_SHARE,
     WEIGHABLE,
 )
-from torquewatch.monitor.kernel.allow.expected import Expected, Kind, holding_torque
+from torquewatch.monitor.kernel.allow.expected import Expected, Kind, holding_torque, less_friction
 from torquewatch.monitor.kernel.allow.handover import Handover, begin_handover
 from torquewatch.monitor.kernel.allow.places import Stations, Work, is_inside
 from torquewatch.monitor.kernel.estimate.drive import Drives
@@ -168,35 +168,23 @@ def seems_to_hold_another(
 @compiled
 def pause_handover(
     arm: Arm,
-    work: Work,
-    links: Links,
-    drives: Drives,
     handover: Handover,
     expected: Expected,
     allowed: Array,
-    observer: Observer,
+    by_station: bool,
 ) -> None:
-    """The model goes back to a station's old load if that never left, and explains the joints.
+    """Choose the one load that the waiting arm is watched with.
 
-    A part that has been seen to change hands stays so, or a force could take its place.
+    That is the old one only if it explains the joints, and no real force could be taken for it:
+    it is too light to stop the arm, or is a station's part that has not been seen to change hands.
     """
     old = new = 0.0
     for j in range(arm.n):
-        noise = allowed[j] + observer.slack[j]
-        old += ((expected.found[j] + handover.weight[j]) / noise) ** 2
-        new += (expected.found[j] / noise) ** 2
-    if (handover.optional or not handover.has_changed) and old < min(new, OLD_LOAD_MISFIT):
-        hold(arm, links, drives, _nearest_level(work, links.held_kg + handover.load[0]))
-        handover.left_s, handover.reverted, expected.active = 0.0, True, False
-
-
-@compiled
-def resume_handover(arm: Arm, work: Work, links: Links, drives: Drives, handover: Handover) -> None:
-    reverted, has_changed = handover.reverted, handover.has_changed
-    if reverted:
-        hold(arm, links, drives, _nearest_level(work, links.held_kg - handover.load[0]))
-    begin_handover(handover, work.handover_s, True, handover.optional)
-    handover.share, handover.has_changed = 1.0 * reverted, has_changed
+        found = expected.found[j]
+        old += (less_friction(expected, j, found + handover.weight[j]) / allowed[j]) ** 2
+        new += (less_friction(expected, j, found) / allowed[j]) ** 2
+    is_unmoved = by_station and (handover.optional or not handover.has_changed)
+    handover.reverted = (is_unmoved or not handover.weighable) and old < min(new, OLD_LOAD_MISFIT)
 
 
 @compiled

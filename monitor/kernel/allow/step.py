@@ -22,7 +22,7 @@ from torquewatch.monitor.kernel.allow.expected import (
     set_load_columns,
     set_place_columns,
 )
-from torquewatch.monitor.kernel.allow.handover import follow_handover, is_to_resume
+from torquewatch.monitor.kernel.allow.handover import follow_handover, resume_handover
 from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
     follow_sudden_load,
@@ -30,7 +30,6 @@ from torquewatch.monitor.kernel.allow.loads import (
     name_old_load,
     name_other_load,
     pause_handover,
-    resume_handover,
 )
 from torquewatch.monitor.kernel.allow.places import choose_places, share_of_bounds
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, Allowance
@@ -78,9 +77,7 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
 def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     arm, work, links, drives = setup.arm, setup.work, state.links, state.drives
     handover, expected, events = state.handover, state.expected, state.events
-    if is_to_resume(handover, state.sample.speed):
-        resume_handover(arm, work, links, drives, handover)
-        return
+    resume_handover(handover, work.handover_s, state.sample.speed)
     is_over = handover.left_s > 0 and follow_handover(
         handover,
         state.clock.dt,
@@ -88,9 +85,9 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
         state.sample.speed,
         state.stations.visited > 0,
     )
-    if is_over and handover.paused and has_loads:
+    if is_over and handover.paused:
         allowed = state.thresholds.collision[Band.STEADY]
-        pause_handover(arm, work, links, drives, handover, expected, allowed, state.observer)
+        pause_handover(arm, handover, expected, allowed, has_loads)
     stays = is_over and handover.judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(arm, work, links, drives, handover, expected, events, has_loads)
