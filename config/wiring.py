@@ -38,6 +38,12 @@ class Flag(Section, frozen=True, kw_only=True):
     mask: int = -1
 
 
+class Fault(Flag, frozen=True, kw_only=True):
+    """It also ends when any flag of `until` holds, for a drive that sends it only once."""
+
+    until: tuple[Flag, ...] = ()
+
+
 class StopFrame(Section, frozen=True, kw_only=True):
     id: FrameId
     data: Annotated[tuple[Byte, ...], Meta(max_length=8)] = ()
@@ -68,7 +74,7 @@ class CanSettings(Section, frozen=True, kw_only=True):
     torque: str | None = None
     enabled: Flag | None = None
     guiding: tuple[Flag, ...] = ()
-    faults: tuple[Flag, ...] = ()
+    faults: tuple[Fault, ...] = ()
     payload_kg: str | None = None
     profile: str | None = None
     signal_timeout_s: Annotated[float, Meta(ge=0.01, le=5)] = 0.5

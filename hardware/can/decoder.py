@@ -84,6 +84,9 @@ class FrameDecoder:
             self._drives.set_enabled(id(watch), holds)
         elif watch.role == "guiding" and self._guiding:
             self._guiding.hear(id(watch), holds, t)
+        elif watch.ends:
+            if holds:
+                self._drives.set_fault(id(watch.ends), None)
         elif holds:
             named = signal.choices and signal.choices.get(raw)
             meaning = named or ("set" if signal.length == 1 else hex(raw))

@@ -27,12 +27,13 @@ Role = Literal["enabled", "guiding", "faults"]
 
 @dataclass(frozen=True)
 class Watch:
-    """A flag of one joint, or of the whole arm."""
+    """A flag of one joint, or of the whole arm. `ends` is the fault that it only ends."""
 
     flag: Flag
     signal: Signal
     joint: int | None
     role: Role
+    ends: "Watch | None" = None
 
 
 @dataclass
@@ -61,8 +62,10 @@ class Routes:
                 self._route_flag(settings.enabled, j, "enabled")
             for flag in settings.guiding:
                 self._route_flag(flag, j, "guiding")
-            for flag in settings.faults:
-                self._route_flag(flag, j, "faults")
+            for fault in settings.faults:
+                if watch := self._route_flag(fault, j, "faults"):
+                    for flag in fault.until:
+                        self._route_flag(flag, j, "faults", watch)
         for key in SIGNAL_NAMES:
             if name := getattr(settings, key):
                 self._route_program(key, name)
@@ -95,13 +98,17 @@ class Routes:
             (signal.name, slot, factor * signal.scale, factor * signal.offset + offset)
         )
 
-    def _route_flag(self, flag: Flag, j: int, role: Role) -> None:
+    def _route_flag(
+        self, flag: Flag, j: int, role: Role, ends: Watch | None = None
+    ) -> Watch | None:
         per_joint = self._protocol.settings.id_step or "{node}" in flag.signal
-        if per_joint or j == 0:
-            route, signal = self._find(flag.signal, j, f"can.{role}")
-            if signal.is_float:
-                raise InputError("can", f"the flag {flag.signal} is a float", "Name an integer")
-            route.watches.append(Watch(flag, signal, j if per_joint else None, role))
+        if not (per_joint or j == 0 or ends):
+            return None
+        route, signal = self._find(flag.signal, j, f"can.{role}")
+        if signal.is_float:
+            raise InputError("can", f"the flag {flag.signal} is a float", "Name an integer")
+        route.watches.append(watch := Watch(flag, signal, j if per_joint else None, role, ends))
+        return watch
 
     def _route_program(self, key: str, name: str) -> None:
         route, signal = self._find(name, None, f"can.{key}")

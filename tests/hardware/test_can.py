@@ -60,12 +60,12 @@ def test_piper_golden_frames():
     ]
 
 
-def test_a_piper_is_guided_in_teach_mode_but_not_while_it_plays_back():
+def test_a_piper_is_guided_only_while_a_path_is_being_taught():
     piper = decoder({"protocol": "piper"}, a={})
     # Mode, status, kind of move and teach state.
-    states = ["01000100", "020B0001", "02000002", "020C0003", "020B0001", "01000000", "020C0003"]
+    states = ["01000100", "020B0001", "02000002", "020C0003", "020B0001", "02000000", "01000001"]
     told = [[n.kind for n in feed(piper, (0x2A1, state + "00" * 4))[0]] for state in states]
-    assert told == [[], ["guiding_on"], [], ["guiding_off"], ["guiding_on"], ["guiding_off"], []]
+    assert told == [[], ["guiding_on"], ["guiding_off"], [], ["guiding_on"], ["guiding_off"], []]
 
 
 def test_guiding_ends_soon_after_the_frames_of_its_flag_do():
@@ -115,6 +115,27 @@ def test_canopen_golden_frames():
     assert feed(drive, (0x081, "1023030000000000"))[0] == [
         Notice("drive_fault", "Its Code is 0x2310.", 0)
     ]
+
+
+@pytest.mark.parametrize(
+    ("frame", "ends"),
+    [
+        ((0x081, "0000000000000000"), True),
+        ((0x701, "00"), True),
+        ((0x181, "3702000000000000"), True),
+        ((0x701, "05"), False),
+        ((0x702, "00"), False),
+        ((0x182, "3702000000000000"), False),
+        ((0x181, "B702000000000000"), False),
+        ((0x181, "0802000000000000"), False),
+    ],
+    ids=["reset", "boot", "healthy", "alive", "other boots", "other", "warning", "fault"],
+)
+def test_a_canopen_emergency_ends_once_its_drive_restarts_or_is_healthy(frame, ends):
+    gains = {"position_gain": 1, "torque_gain": 1}
+    drives = decoder({"protocol": "canopen", "pdos": [PDO]}, a=gains, b=gains)
+    kinds = [notice.kind for notice in feed(drives, (0x081, "1023030000000000"), frame)[0]]
+    assert ("drive_fault" in kinds, "drives_healthy" in kinds) == (True, ends)
 
 
 @pytest.mark.parametrize(
