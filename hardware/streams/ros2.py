@@ -1,7 +1,6 @@
 """A ROS 2 JointState topic, read over DDS with no ROS installed."""
 
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -20,8 +19,10 @@ from torquewatch.records import Array, Input, Notice, NoticeKind
 from torquewatch.terminal import warn
 
 try:
-    from cyclonedds import core, domain, idl, qos, sub, topic
+    from cyclonedds import core, idl, qos, sub, topic
     from cyclonedds.idl.types import float64, int32, sequence, uint32
+
+    from torquewatch.hardware.streams.discovery import Discovery
 except ImportError as error:
     raise InputError(
         "ros2://",
@@ -30,7 +31,6 @@ except ImportError as error:
     ) from error
 
 HISTORY = 200
-MAX_DOMAIN = 232
 
 
 @dataclass
@@ -58,10 +58,9 @@ class Ros2Source:
     """DDS finds publishers, and finds them again, by itself."""
 
     def __init__(self, address: Address, joints: Joints) -> None:
-        address.allow("domain")
         name = f"{address.authority}/{address.path}".strip("/") or "joint_states"
         self._name, self._decoder = f"/{name}", JointStateDecoder(joints, is_live=True)
-        self._domain, self._ready = _domain_of(address), deque[Input]()
+        self._ready = deque[Input]()
         self._angles, self._velocity = (
             Unwrapper(joints, by_channel=True),
             VelocityCheck(len(joints)),
@@ -72,7 +71,8 @@ class Ros2Source:
         # Best effort matches every publisher, and never makes one wait for us.
         policy = qos.Qos(qos.Policy.Reliability.BestEffort, qos.Policy.History.KeepLast(HISTORY))
         try:
-            participant = domain.DomainParticipant(self._domain)
+            self._discovery = Discovery(address)
+            participant = self._discovery.participant
             subject = topic.Topic(participant, f"rt/{name}", JointState)
         except core.DDSException as error:
             raise InputError(
@@ -109,8 +109,11 @@ class Ros2Source:
     def trouble(self) -> str:
         if self._has_torque is False:
             return f"{self._name} has {NO_TORQUE}."
-        quiet = f"Nothing arrives on {self._name} in domain {self._domain}. Check the publisher."
-        return self._decoder.silent_joints() or self._decoder.ignored or quiet
+        if known := self._decoder.silent_joints() or self._decoder.ignored:
+            return known
+        # Once there has been a permit, nothing slow may come before its withdrawal.
+        advice = "Check the publisher." if self._has_torque else self._discovery.advice(self._name)
+        return f"Nothing arrives on {self._name} in domain {self._discovery.domain}. {advice}"
 
     def close(self) -> None:
         self._waiter.detach(self._condition)
@@ -126,6 +129,7 @@ class Ros2Source:
             self._has_torque = bool(is_filled(tau).any())
             if not self._has_torque:
                 return
+            self._discovery.end_search()
             self._warn(self._decoder.renamed())
         q[:] = self._angles.unwrapped(q)
         self._check_velocity()
@@ -152,16 +156,6 @@ class Ros2Source:
         """From a thread, since a terminal or a journal may block."""
         if text:
             threading.Thread(target=warn, args=([f"{self._name}: {text}."],), daemon=True).start()
-
-
-def _domain_of(address: Address) -> int:
-    if "domain" in address.options:
-        return address.integer("domain", None, 0, MAX_DOMAIN)
-    text = os.environ.get("ROS_DOMAIN_ID", "").strip() or "0"
-    if not (text.isascii() and text.isdigit() and int(text) <= MAX_DOMAIN):
-        remedy = f"Give a whole number from 0 to {MAX_DOMAIN}, or add ?domain=N to the URL"
-        raise InputError("ROS_DOMAIN_ID", f"it is {text!r}", remedy)
-    return int(text)
 
 
 def open_source(address: Address, joints: Joints, _: Settings) -> Ros2Source:
