@@ -16,6 +16,8 @@ DRIVERS = {
     "udp": "streams.udp",
     "can": "can.source",
     "rtde": "streams.rtde",
+    "rtsi": "streams.rtsi",
+    "dobot": "streams.dobot",
     "xarm": "streams.xarm",
     "ros2": "streams.ros2",
     "file": "streams.playback",

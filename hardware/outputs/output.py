@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from torquewatch.errors import HardwareError
+
 
 @dataclass(slots=True)
 class Decision:
@@ -25,3 +27,7 @@ class StopOutput(Protocol):
         """Renew or withdraw the permit. It never blocks, and raises `OSError` if it has failed."""
 
     def close(self) -> None: ...
+
+
+class LocalControlError(HardwareError):
+    """The controller is in the hands of its own operator, and takes no command from outside."""

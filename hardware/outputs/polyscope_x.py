@@ -1,6 +1,6 @@
-"""Stops the program of a Universal Robots arm through PolyScope X's Robot API. Each write blocks.
+"""The Robot API of Universal Robots' PolyScope X, as far as it stops a program.
 
-It never starts one. It uses the standard library's client, which keeps the watcher small.
+It uses the standard library's client, which keeps the watcher small.
 """
 
 import contextlib
@@ -12,15 +12,13 @@ import msgspec
 
 from torquewatch.errors import HardwareError
 from torquewatch.hardware.address import Address
-from torquewatch.hardware.outputs.output import Decision
+from torquewatch.hardware.outputs.output import LocalControlError
+from torquewatch.hardware.outputs.program import HALTING_S, REPLY_S
 
 PORT = 80
-PERIOD_S = 0.25
-REPLY_S = 1.0
 MAX_REPLY_BYTES = 4096
 PROGRAM_STATE = "/universal-robots/robot-api/program/v1/state"
 CONTROL_MODE = "/universal-robots/robot-api/system/v1/controlmode"
-STOP = b'{"action": "stop"}'
 # Paths have moved between versions. With another kind of redirect a stop would become a GET.
 REDIRECTS = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
 
@@ -30,37 +28,33 @@ class Reply(msgspec.Struct):
     mode: str = ""
 
 
-class PolyscopeStop:
+class RobotApi:
     def __init__(self, address: Address) -> None:
-        address.allow()
         self._peer = address.host_and_port(PORT)
 
-    def write(self, decision: Decision) -> None:
-        if not decision.halt:
-            self._check_control()
-            return
-        status, body = self._request("PUT", PROGRAM_STATE, STOP)
-        if status // 100 != 2:
-            # A program that does not run needs no stop.
-            self._check_control()
-            if _parsed(*self._request("GET", PROGRAM_STATE)).state != "STOPPED":
-                raise HardwareError(f"it refused the stop, with {_described(status, body)}")
-
-    def close(self) -> None:
-        """Each request has its own connection, so that a stop never meets a stale one."""
-
-    def _check_control(self) -> None:
+    def check(self) -> None:
         status, body = self._request("GET", CONTROL_MODE)
         if status == HTTPStatus.NOT_FOUND:
             # Software 10.11 does not know the question, but it shows that the API is there.
             _parsed(*self._request("GET", PROGRAM_STATE))
         elif _parsed(status, body).mode != "REMOTE":
-            raise HardwareError("the robot is in local control, where it refuses a stop")
+            raise LocalControlError("the robot is in local control, where it refuses a stop")
+
+    def command(self, action: str) -> str | None:
+        status, body = self._request("PUT", PROGRAM_STATE, msgspec.json.encode({"action": action}))
+        return None if status // 100 == 2 else _described(status, body)
+
+    def is_idle(self) -> bool:
+        return _parsed(*self._request("GET", PROGRAM_STATE)).state in ("STOPPED", "PAUSED")
+
+    def close(self) -> None:
+        """Each request has its own connection, so that a stop never meets a stale one."""
 
     def _request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
+        timeout_s = HALTING_S if body else REPLY_S
         try:
             for _ in range(2):
-                with contextlib.closing(HTTPConnection(*self._peer, REPLY_S)) as connection:
+                with contextlib.closing(HTTPConnection(*self._peer, timeout_s)) as connection:
                     connection.request(method, path, body, {"Content-Type": "application/json"})
                     with connection.getresponse() as reply:
                         answer = reply.status, reply.read(MAX_REPLY_BYTES)

@@ -1,17 +1,20 @@
-"""Universal Robots' Real-Time Data Exchange, protocol version 2.
+"""Universal Robots' Real-Time Data Exchange, and the protocols that have its packets.
 
 It asks for outputs only: each input has one owner, and the arm's own driver may need it.
 """
 
 import struct
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from torquewatch.config.settings import Settings
 from torquewatch.errors import HardwareError, InputError
 from torquewatch.hardware.address import Address
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.source import DriveStates
-from torquewatch.hardware.streams.rtde_program import ProgramOutputs
+from torquewatch.hardware.streams.payload import OwnPayload
+from torquewatch.hardware.streams.rtde_program import ProgramOutputs, allow_outputs
 from torquewatch.hardware.streams.tcp import Session, TcpSource, reads_currents
 from torquewatch.records import Input, sample_layout
 
@@ -20,7 +23,6 @@ JOINTS = 6
 MAX_UNASKED_PACKETS = 100
 
 HEADER = struct.Struct(">Hc")
-RECIPE = "timestamp,actual_q,actual_qd,{torque},robot_mode,safety_mode,robot_status_bits"
 TYPES = b"DOUBLE,VECTOR6D,VECTOR6D,VECTOR6D,INT32,INT32,UINT32"
 DATA = struct.Struct(">B19diiI")
 RUNNING = 7
@@ -28,6 +30,39 @@ RUNNING = 7
 FREEDRIVE_BUTTON = 1 << 2
 # A safeguard stop is not among them, because our own output may be what causes it.
 SAFETY_FAULTS = {3: "a protective stop", 8: "a safety violation", 9: "a safety fault"}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One maker's names for the outputs that have `TYPES`.
+
+    Attributes:
+        rate_hz: by the major version of the controller's software.
+        if_lacking, if_no_signal: what to do if it lacks one of these, or one of the program's.
+    """
+
+    name: str
+    version: int
+    recipe: str
+    torque: str
+    current: str
+    rate_hz: Callable[[int], float]
+    if_lacking: str
+    if_no_signal: str
+
+
+RTDE = Dialect(
+    name="RTDE",
+    version=2,
+    recipe="timestamp,actual_q,actual_qd,{torque},robot_mode,safety_mode,robot_status_bits",
+    torque="actual_current_as_torque",
+    current="actual_current",
+    rate_hz=lambda major: 500 if major >= 5 else 125,
+    if_lacking="Before software 5.23 or 10.11 it gives currents only: "
+    "set torque_gain, in Nm/A, for every joint",
+    if_no_signal="Update its software (the payload needs 3.11 or 5.5.1), "
+    "or name a register below 24",
+)
 
 
 class DataDecoder:
@@ -69,23 +104,25 @@ def _take_packet(buffer: bytearray) -> tuple[bytes, bytes] | None:
     return kind, body
 
 
-def _start(session: Session, torque_field: str, program: ProgramOutputs) -> None:
-    if _ask(session, b"V", struct.pack(">H", 2)) != b"\1":
-        raise HardwareError("it does not speak RTDE version 2; update its software")
-    major = int.from_bytes(_ask(session, b"v")[:4])
-    rate = struct.pack(">d", 500 if major >= 5 else 125)
-    recipe = ",".join([RECIPE.format(torque=torque_field), *program.names])
-    types = _ask(session, b"O", rate + recipe.encode())[1:]
+def _start(session: Session, dialect: Dialect, recipe: str, program: ProgramOutputs) -> None:
+    if _ask(session, b"V", struct.pack(">H", dialect.version)) != b"\1":
+        raise HardwareError(
+            f"it does not speak {dialect.name} version {dialect.version}; update its software"
+        )
+    rate = struct.pack(">d", dialect.rate_hz(int.from_bytes(_ask(session, b"v")[:4])))
+
+    def set_up() -> bytes:
+        return _ask(session, b"O", rate + ",".join([recipe, *program.names]).encode())[1:]
+
+    if (types := set_up()).endswith(b"NOT_FOUND") and program.follows_state:
+        # Without it a profile still ends, after its max_s.
+        program.follow_state(False)
+        types = set_up()
     if not types.startswith(TYPES):
-        raise HardwareError(
-            f"it lacks an output ({types.decode(errors='replace')[:80]}). Before software "
-            "5.23 or 10.11 it gives currents only: set torque_gain, in Nm/A, for every joint"
-        )
+        answer = types.decode(errors="replace")[:80]
+        raise HardwareError(f"it lacks an output ({answer}). {dialect.if_lacking}")
     if types != b",".join([TYPES, *map(str.encode, program.types)]):
-        raise HardwareError(
-            f"it lacks one of {', '.join(program.names)}. Update its software (the payload needs "
-            "3.11 or 5.5.1), or name a register below 24"
-        )
+        raise HardwareError(f"it lacks one of {', '.join(program.names)}. {dialect.if_no_signal}")
     if _ask(session, b"S") != b"\1":
         raise HardwareError("it refused to start the stream")
 
@@ -100,17 +137,23 @@ def _ask(session: Session, kind: bytes, body: bytes = b"") -> bytes:
     raise HardwareError("it does not answer as an RTDE server")
 
 
-def open_source(address: Address, joints: Joints, settings: Settings) -> TcpSource:
-    program = ProgramOutputs.of(address, settings)
+def open_dialect(
+    dialect: Dialect, address: Address, joints: Joints, program: ProgramOutputs
+) -> TcpSource:
     if len(joints) != JOINTS:
-        raise InputError(
-            address.url, f"RTDE has 6 joints and this arm has {len(joints)}", "Use the arm's URDF"
-        )
-    field = "actual_current" if reads_currents(joints) else "actual_current_as_torque"
+        cause = f"{dialect.name} has 6 joints and this arm has {len(joints)}"
+        raise InputError(address.url, cause, "Use the arm's URDF")
+    torque = dialect.current if reads_currents(joints) else dialect.torque
     return TcpSource(
         address.url,
         address.host_and_port(PORT),
         DataDecoder(joints, program),
-        "Check the cable, and that RTDE is enabled",
-        lambda session: _start(session, field, program),
+        f"Check the cable, and that {dialect.name} is enabled",
+        lambda session: _start(session, dialect, dialect.recipe.format(torque=torque), program),
     )
+
+
+def open_source(address: Address, joints: Joints, settings: Settings) -> TcpSource:
+    allow_outputs(address)
+    program = ProgramOutputs(address.options, OwnPayload.of(address, settings))
+    return open_dialect(RTDE, address, joints, program)

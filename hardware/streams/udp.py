@@ -1,4 +1,4 @@
-"""One JSON object a datagram: t, q, dq and tau, and optionally wrench, enabled and the signals."""
+"""One JSON object a datagram: t, q, dq and tau, and optionally a wrench, states and the signals."""
 
 import json
 import math
@@ -27,6 +27,7 @@ class Datagram(msgspec.Struct, gc=False):
     tau: list[float]
     dq: list[float] | None = None
     enabled: bool = True
+    guiding: bool = False
     wrench: tuple[float, float, float, float, float, float] | None = None
     # Of any type, so that a bad signal is named as such and does not cost its sample.
     payload_kg: Any = None
@@ -87,6 +88,7 @@ class DatagramDecoder:
         if sample.enabled != self._enabled:
             self._enabled = sample.enabled
             self._drives.set_enabled("arm", sample.enabled)
+        self._drives.set_guided(sample.guiding)
         if self._has_signals or sample.payload_kg is not None or sample.profile is not None:
             self._take_signals(sample)
         values = sample.q + (sample.dq or self._absent_dq) + sample.tau

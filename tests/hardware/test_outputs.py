@@ -1,6 +1,5 @@
 import contextlib
 import errno
-import socket
 import threading
 import time
 from types import SimpleNamespace
@@ -10,16 +9,13 @@ import gpiod
 import pytest
 from can.interfaces.virtual import VirtualBus
 from gpiod.line import Value
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.live.rig import ROOT, until
-from tests.live.servers import Dashboard, Modbus, PolyscopeX
+from tests.live.servers import Modbus
 from torquewatch import InputError, load_settings, settings_from
 from torquewatch.errors import HardwareError
 from torquewatch.hardware.can.port import Port
 from torquewatch.hardware.joints import Joints
-from torquewatch.hardware.outputs import dashboard
 from torquewatch.hardware.outputs.background import Background
 from torquewatch.hardware.outputs.catalogue import open_output, parse_outputs
 from torquewatch.hardware.outputs.gpio import GpioButton
@@ -164,85 +160,6 @@ def test_a_coil_that_is_not_confirmed_is_a_failure(answer, message):
         assert message in failure_of(output, HALT)
 
 
-def test_the_dashboard_is_told_to_stop_only_for_a_stop_and_never_to_play():
-    with Dashboard() as robot, opened(f"ur-dashboard://127.0.0.1:{robot.port}") as output:
-        keep_writing(output, STARTING, lambda: len(robot.commands) > 1)
-        assert "stop" not in robot.commands
-        keep_writing(output, HALT, lambda: "stop" in robot.commands)
-        keep_writing(output, PERMIT, lambda: robot.commands[-1] != "stop")
-    assert set(robot.commands) == {"stop", "is in remote control"}
-
-
-@pytest.mark.parametrize(
-    ("decision", "message"), [(PERMIT, "local control"), (HALT, "not allowed")]
-)
-def test_a_dashboard_in_local_mode_is_a_failure_before_it_is_needed(decision, message):
-    with Dashboard() as robot, opened(f"ur-dashboard://127.0.0.1:{robot.port}") as output:
-        robot.remote = False
-        assert message in failure_of(output, decision)
-
-
-def test_a_dashboard_may_take_as_long_as_urs_own_client_allows():
-    robot = Dashboard(greeting_s=1.2, reply_s=0.5)
-    with robot, opened(f"ur-dashboard://127.0.0.1:{robot.port}") as output:
-        keep_writing(output, PERMIT, lambda: len(robot.commands) > 1)
-        robot.reply_s = 0
-
-
-def test_a_controller_without_a_dashboard_is_pointed_to_polyscope_x():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with opened(f"ur-dashboard://127.0.0.1:{deaf.getsockname()[1]}") as output:
-            assert "use polyscope-x://" in failure_of(output, STARTING)
-
-
-@contextlib.contextmanager
-def polyscope(**attributes):
-    with PolyscopeX() as robot:
-        vars(robot).update(attributes)
-        with opened(f"polyscope-x://127.0.0.1:{robot.port}") as output:
-            yield robot, output
-
-
-@pytest.mark.parametrize("software", [{}, {"mode": None}, {"moved": 307}])
-def test_polyscope_x_is_told_to_stop_only_for_a_stop_and_never_to_play(software):
-    with polyscope(**software) as (robot, output):
-        output.write(STARTING)
-        assert robot.requests == []
-        # The later ones are refused, which is no failure because the program has stopped.
-        keep_writing(output, HALT, lambda: len(robot.requests) > (4 if robot.moved else 2))
-        output.write(PERMIT)
-    assert robot.state == "STOPPED"
-    assert all(request == ("PUT", {"action": "stop"}) for request in robot.requests)
-
-
-@pytest.mark.parametrize(
-    ("robot", "decision", "message"),
-    [
-        ({"mode": "LOCAL"}, STARTING, "local control"),
-        ({"obeys": False}, HALT, "refused the stop, with 403"),
-        ({"mode": None, "state": None}, STARTING, "needs PolyScope X 10.11"),
-        ({"moved": 302}, STARTING, "answered 302"),
-    ],
-)
-def test_a_polyscope_x_that_would_not_stop_is_a_failure(robot, decision, message):
-    with polyscope(**robot) as (_, output):
-        assert message in failure_of(output, decision)
-
-
-def test_a_server_that_speaks_no_http_is_a_failure():
-    with Dashboard() as robot, opened(f"polyscope-x://127.0.0.1:{robot.port}") as output:
-        assert "does not answer in HTTP" in failure_of(output, STARTING)
-
-
-@given(st.lists(st.binary(max_size=600)))
-def test_no_bytes_pass_for_a_dashboards_stopped(pieces):
-    replies = iter(pieces)
-    peer = SimpleNamespace(sendall=lambda _: None, recv=lambda _: next(replies, b""))
-    with pytest.raises(HardwareError):
-        dashboard._expect(peer, b"stop\n", "Stopped")
-
-
 class Slow:
     def __init__(self):
         self.decisions, self.may_return = [], threading.Event()
@@ -315,6 +232,7 @@ def test_the_button_takes_a_press_but_no_bounce_and_no_jam(line, first, held_s, 
         ("can://virtual/outputs", "it has no id"),
         ("can://slcan//no-such-adapter?id=1&listen_only=true", "listen-only"),
         ("modbus://127.0.0.1:1?coill=1", "Use 'coil'"),
+        ("elite://127.0.0.1:1?command=play", "its command is 'play'"),
         ("dashboard://127.0.0.1:1", "Use 'ur-dashboard://'"),
     ],
 )

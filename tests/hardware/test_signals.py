@@ -265,6 +265,30 @@ def test_the_tool_is_taken_off_a_ur_controllers_payload():
     assert "0 kg is less than tool.mass_kg" in unset[0].detail
 
 
+def test_a_profile_outlasts_a_pause_but_not_the_end_of_its_program():
+    stopped, playing, paused = ({"runtime_state": state} for state in (1, 2, 4))
+    press, none = {"registers": (1, 0)}, {"registers": (0, 0)}
+    states = playing | press, paused, playing, stopped, playing, none, press
+    found = from_controller("profile=output_int_register_24", *states)
+    assert [[one.value for one in told] for told in found] == [[1], [], [], [0], [], [], [1]]
+
+
+def test_a_profile_that_an_earlier_program_left_is_not_taken():
+    left = {"runtime_state": 1, "registers": (1, 0)}
+    found = from_controller("profile=output_int_register_24", left, {"registers": (2, 0)})
+    assert [[one.value for one in told] for told in found] == [[0], [2]]
+
+
+def test_a_profile_is_read_from_a_controller_that_hides_its_programs_state():
+    with Rtde() as controller:
+        del controller.types["runtime_state"]
+        controller.registers = 3, 0
+        url = f"rtde://127.0.0.1:{controller.port}?profile=output_int_register_24"
+        with closing(open_source(url, UR, Settings())) as source:
+            first = until(lambda: controller.send_sample(AT_REST) or source.read(0.01))
+    assert first == Notice(PROFILE, value=3)
+
+
 def test_a_register_gives_the_payload_alone():
     found = from_controller("payload_kg=output_double_register_24", {"registers": (4, 0.7)})
     assert found == [[Notice(PAYLOAD, value=0.7)]]

@@ -75,6 +75,12 @@ def test_a_stream_can_say_that_its_drives_are_off():
     ]
 
 
+def test_a_stream_can_say_that_the_arm_is_guided():
+    guided = GOOD | {"guiding": True}
+    kinds = [item for item in decoded(GOOD, guided, guided, GOOD) if isinstance(item, str)]
+    assert kinds == ["guiding_on", "guiding_off"]
+
+
 ANY_JSON = st.recursive(
     st.none()
     | st.booleans()
@@ -237,6 +243,10 @@ def test_any_rtde_bytes_give_samples_or_a_broken_connection(pieces):
         ("udp://127.0.0.1:99999", "its port is '99999'"),
         ("udp://:5", "it has no host"),
         ("rtde://127.0.0.1:1", "RTDE has 6 joints"),
+        ("rtsi://127.0.0.1:1", "RTSI has 6 joints"),
+        ("rtsi://127.0.0.1:1?profile=1", "no option 'profile'"),
+        ("dobot://127.0.0.1:1", "a Dobot CR has 6 joints"),
+        ("dobot://127.0.0.1:1?payload_kg=load", "Give payload"),
         ("xarm://127.0.0.1:1", "an xArm has 5 to 7 joints"),
         ("can://socketcn/can0?protocol=piper", "Use 'socketcan'"),
         ("can://virtual/a?protocol=pipper", "Use 'piper'"),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.hardware.test_outputs import HALT, PERMIT, STARTING, failure_of, keep_writing, opened
 from tests.hardware.test_streams import joints, plain
 from tests.live.rig import until
-from tests.live.servers import Server, XarmCommands, XarmReports
+from tests.live.servers import Server, XarmCommands, XarmReports, XarmSlowReports
 from torquewatch import Settings
 from torquewatch.errors import HardwareError
 from torquewatch.hardware.sources import open_source
@@ -52,6 +52,37 @@ def test_each_change_of_manual_mode_is_told():
             decoder.feed(bytearray(controller.report(SAMPLE)))
     kinds = [item if isinstance(item, str) else "sample" for item in plain(decoder.ready)]
     assert kinds == ["sample", "guiding_on", "sample", "sample", "guiding_off", "sample"]
+
+
+def test_errors_and_drives_are_told_from_the_slow_report():
+    def told(kind):
+        def read():
+            slow.tell(*said)
+            fast.send_sample(SAMPLE)
+            items = iter(lambda: source.read(0.002), None)
+            kinds.extend(one.kind for one in items if not isinstance(one, bytes))
+            return kind in kinds
+
+        kinds = []
+        until(read)
+        return kinds
+
+    with XarmReports() as fast, XarmSlowReports() as slow:
+        url = f"xarm://127.0.0.1:{fast.port}?status_port={slow.port}"
+        with contextlib.closing(open_source(url, joints("abcdef"), Settings())) as source:
+            fast.state, said = 4, (0b111111, 31)
+            assert told("drive_fault") == ["drive_fault"]
+            # Our own relay may be what opens a stop input, so that must not bar the reset.
+            said = 0, 2
+            assert told("drives_healthy") == ["drives_off", "drives_healthy"]
+            fast.state = 1
+            assert told("drives_on") == ["drives_on"]
+            fast.state = 4
+            assert told("drives_off") == ["drives_off"]
+            slow.accepting = False
+            slow.hang_up()
+            assert told("drives_on") == ["drives_on"]
+    assert slow.received == b""
 
 
 def test_the_report_of_another_port_is_named_and_never_a_sample():

@@ -1,12 +1,23 @@
-"""Simulated arms behind an xArm's and a PolyScope X controller, each as in `device`."""
+"""Simulated arms behind makers' controllers, each as in `device`."""
 
 import json
 import subprocess
 import sys
+from functools import partial
 
 from tests.live.device import Device
 from tests.live.rig import ROOT, DeviceProcess
-from tests.live.servers import PolyscopeX, Rtde, XarmCommands, XarmReports
+from tests.live.servers import (
+    Dashboard,
+    DobotDashboard,
+    DobotFeedback,
+    EliteDashboard,
+    PolyscopeX,
+    Rtde,
+    Rtsi,
+    XarmCommands,
+    XarmReports,
+)
 
 
 class XarmDevice(Device):
@@ -34,7 +45,33 @@ class PolyscopeDevice(Device):
         return self.api.state == "PLAYING"
 
 
-CONTROLLERS = {"xarm": XarmDevice, "polyscope-x": PolyscopeDevice}
+class DashboardDevice(Device):
+    """It moves while its program runs, be that in local control or not."""
+
+    def __init__(self, source, stream, stop, dashboard, urdf):
+        super().__init__(urdf)
+        self.stream, self.dashboard, self.remote, self.plays = stream(), dashboard(), True, False
+        self.urls = [
+            f"{source}://127.0.0.1:{self.stream.port}",
+            f"{stop}://127.0.0.1:{self.dashboard.port}?command=pause",
+        ]
+        self.send = self.stream.send_sample
+
+    def is_permitted(self):
+        # Play resumes only a program that is paused.
+        if self.plays and self.dashboard.state == "paused":
+            self.dashboard.state = "running"
+        self.dashboard.remote, self.plays = self.remote, False
+        return self.dashboard.state == "running"
+
+
+CONTROLLERS = {
+    "xarm": XarmDevice,
+    "polyscope-x": PolyscopeDevice,
+    "ur": partial(DashboardDevice, "rtde", Rtde, "ur-dashboard", Dashboard),
+    "elite": partial(DashboardDevice, "rtsi", Rtsi, "elite", EliteDashboard),
+    "dobot": partial(DashboardDevice, "dobot", DobotFeedback, "dobot", DobotDashboard),
+}
 
 
 class ControllerProcess(DeviceProcess):

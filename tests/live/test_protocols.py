@@ -8,21 +8,31 @@ import subprocess
 import pytest
 
 from tests.live.controllers import CONTROLLERS, ControllerProcess
-from tests.live.rig import ROOT
+from tests.live.rig import ROOT, until
 from tests.support import write_log
 from torquewatch.cli import main
 
 
+def cell_of(make_cell, kind):
+    if kind not in CONTROLLERS:
+        return make_cell(kind)
+    cell = make_cell("udp" if kind == "xarm" else "rtde")
+    cell.device.close()
+    cell.device = ControllerProcess(kind, (cell.folder / "arm.urdf").read_text())
+    return cell
+
+
 @pytest.mark.parametrize(
-    "kind", ["udp", "piper", "damiao", "odrive", "canopen", "dbc", "rtde", "ros2", *CONTROLLERS]
+    "kind",
+    [
+        *("udp", "piper", "damiao", "odrive", "canopen", "dbc", "ros2"),
+        *("xarm", "polyscope-x", "elite", "dobot"),
+    ],
 )
 def test_clean_motion_is_permitted_and_a_collision_halts_the_arm(make_cell, kind):
     if kind == "ros2":
         pytest.importorskip("cyclonedds")
-    cell = make_cell({"xarm": "udp", "polyscope-x": "rtde"}.get(kind, kind))
-    if kind in CONTROLLERS:
-        cell.device.close()
-        cell.device = ControllerProcess(kind, (cell.folder / "arm.urdf").read_text())
+    cell = cell_of(make_cell, kind)
     cell.start_moving()
     assert all(cell.permits.next(400))
 
@@ -30,6 +40,24 @@ def test_clean_motion_is_permitted_and_a_collision_halts_the_arm(make_cell, kind
     assert cell.wait_for_event("collision", having="halt_s")["halt_s"] < 1
     assert not any(cell.permits.next(20))
     assert cell.device.speed < 0.05
+    assert [event for event in cell.events if event["kind"] == "fault"] == []
+
+
+def test_a_ur_moves_in_local_control_and_its_program_goes_on_after_a_pause(make_cell):
+    cell = cell_of(make_cell, "ur")
+    cell.device.set(remote=False)
+    cell.start_moving().wait_for_text("local control, where it refuses a stop. Meanwhile only")
+    assert all(cell.permits.next(100))
+
+    cell.device.set(remote=True)
+    cell.device.set(force_n=[0, 50, 0])
+    cell.wait_for_event("collision", having="halt_s")
+    cell.device.set(force_n=None)
+    cell.reset_once_clear()
+    assert all(cell.permits.next(100)[-50:])
+    assert cell.device.speed < 0.05
+    cell.device.set(plays=True)
+    until(lambda: cell.device.speed > 0.2, "the program to go on")
     assert [event for event in cell.events if event["kind"] == "fault"] == []
 
 
@@ -66,14 +94,17 @@ FRANKA_PROGRAM = """
 struct State {
   struct { double s; double toSec() const { return s; } } time;
   std::array<double, 7> q, dq, tau_J;
+  enum class Mode { kIdle, kGuiding } robot_mode;
 };
 int main(int, char** words) {
   Torquewatch watch(std::atoi(words[1]), std::atoi(words[2]));
   State state{};
-  for (bool was = false; state.time.s < 40; state.time.s += 0.004) {
-    const bool is = watch.permits(state);
-    if (was && !is) return 0;
-    if ((was = is)) state.tau_J[1] = 50;
+  for (int permits = 0; state.time.s < 40; state.time.s += 0.004) {
+    if (watch.permits(state)) ++permits;
+    else if (permits) return permits > 100 ? 0 : 2;
+    // As libfranka does between two motions.
+    if (permits == 10) usleep(100000), state.time.s += 0.1;
+    if (permits > 100) state.tau_J[1] = 50;
     usleep(3900);
   }
   return 1;
@@ -82,7 +113,7 @@ int main(int, char** words) {
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no C++ compiler")
-def test_the_forwarder_example_gets_a_permit_and_loses_it_to_a_push(make_cell, tmp_path):
+def test_the_forwarder_keeps_its_permit_through_a_pause_and_loses_it_to_a_push(make_cell, tmp_path):
     cell, program = make_cell(), tmp_path / "forwarder"
     compiler = [
         "g++",
