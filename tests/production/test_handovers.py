@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.motions import PERIOD_S, lowering, ramp, signalled, standing_on
+from tests.motions import PERIOD_S, lowering, ramp, signalled, standing_on, swinging
 from tests.production.cell import CYCLE_S, PRESSING_S
 from tests.squeezes import pushed, twin_of
 from tests.support import causes, events_in, stops
@@ -22,7 +22,9 @@ def halted_at(cell, progress_s):
     return cell.recording()
 
 
-@pytest.mark.parametrize("rad_s", [0, 0.02, 0.06], ids=["standing", "creeping", "moving"])
+@pytest.mark.parametrize(
+    "rad_s", [0, 0.02, 0.06, 0.16], ids=["stands", "creeps", "moves", "travels"]
+)
 @pytest.mark.parametrize("every_s", [0.7, 1.1, 3, 5])
 @pytest.mark.parametrize("first_kg", [0, 6])
 def test_a_payload_signal_that_keeps_changing_hides_no_force(
@@ -36,6 +38,14 @@ def test_a_payload_signal_that_keeps_changing_hides_no_force(
     force_n = np.outer(-6 * 9.81 * ((log.t >= 2) | is_loaded), UP)
     first, *_ = stops(events_in(pushed(robot, log, force_n), monitor))
     assert 2 <= first.start_s <= 12
+
+
+def test_picks_and_drops_less_than_a_second_apart_are_no_flapping_signal(monitor, robot):
+    """The arm stands every 0.8 s, and the load follows its signal a moment later."""
+    log = swinging(monitor.model, 20, rad=0.08, rate=np.pi / 0.8)
+    is_said, is_held = (((log.t + lead_s) // 0.8) % 2 for lead_s in (0.1, 0.0))
+    log = pushed(robot, signalled(log, payload_kg=is_said), np.outer(-9.81 * is_held, UP))
+    assert causes(events_in(log, monitor)) == []
 
 
 def test_one_signal_on_an_arm_that_then_stands_hides_a_force_for_ten_seconds(monitor, robot):

@@ -18,7 +18,7 @@ from torquewatch.monitor.kernel.allow.constants import (
 from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.kernel.estimate.dynamics import MassAndMoment
 from torquewatch.monitor.kernel.maths import gain
-from torquewatch.monitor.kernel.motion import CREEPING_RAD_S, MOVING_RAD_S
+from torquewatch.monitor.kernel.motion import CREEPING_RAD_S, MOVING_RAD_S, UNDER_WAY_RAD_S
 from torquewatch.records import MAX_HANDOVER_S
 
 # The allowance ends early enough for the steady band to have seen what it hid.
@@ -32,7 +32,11 @@ class Handover(Record):
     load: MassAndMoment  # The old load less the new.
     by_motion: bool  # It is drawn out while the arm waits.
     optional: bool  # The old load may rightly stay.
-    flapping: int  # One began before the last was weighed. So many must now be weighed in a row.
+    flapping: (
+        int  # One began before the arm had left with the last. So many sound ones must follow.
+    )
+    has_stood: bool  # The arm has all but stood since it began, as it must for a load to change.
+    has_left: bool  # And has been under way since.
     paused: bool  # The clock ran out while the arm waited.
     reverted: bool  # Meanwhile all of the old load is expected, and no other share of it.
     begun: bool  # `expected` has taken it up.
@@ -55,7 +59,8 @@ def _longest_s(handover: Handover) -> float:
 
 @compiled
 def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional: bool) -> None:
-    cuts_in = handover.by_motion and not (handover.judged or handover.optional or handover.paused)
+    is_done = handover.judged or handover.has_left or handover.optional or handover.paused
+    cuts_in = handover.by_motion and not is_done
     # A force may be weighed as one of the two loads, but not as both.
     handover.flapping = 2 if cuts_in and by_motion else max(handover.flapping - 1, 0)
     if handover.rested_s >= (MAX_HANDOVER_S if handover.flapping else REST_S):
@@ -64,7 +69,7 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     handover.left_s = min(left_s, _longest_s(handover) - handover.spent_s)
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.suspect = handover.has_changed = False
-    handover.paused = handover.reverted = False
+    handover.paused = handover.reverted = handover.has_stood = handover.has_left = False
     handover.clear_s = 0.0
 
 
@@ -86,6 +91,8 @@ def follow_handover(
     handover.share += gain(SHARE_RATE, dt) * (share - handover.share)
     is_open = handover.by_motion and not (handover.judged or handover.paused)
     waits = is_open and (at_station or speed < MOVING_RAD_S)
+    handover.has_stood |= speed < UNDER_WAY_RAD_S
+    handover.has_left |= handover.has_stood and speed >= UNDER_WAY_RAD_S
     handover.has_changed |= handover.share < 1 - CLEAR_SHARE
     if is_open and not waits:
         stays = handover.optional and handover.share > 1 - CLEAR_SHARE
