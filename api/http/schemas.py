@@ -211,7 +211,7 @@ class Status(View):
     stopping_force_n: float | None = None
     """The slow squeeze on the tip that would stop the arm: the peak of the last 0.25 to 0.5 s.
 
-    Null while none is known, as without fresh data.
+    Null while none is known, as without fresh data or in a recovery.
     """
     stopping_force: StoppingForce | None = None
     q: list[float | None] | None = None

@@ -79,6 +79,8 @@ def test_a_plc_that_sets_a_profile_and_is_gone_stops_the_arm_whoever_else_is_the
         time.sleep(0.5)
         assert http.post("/v1/reset").status_code == 409
         assert http.post("/v1/recover", json={"seconds": 1}).is_success
+        recovering = until(lambda: (now := http.get("/v1/status").json())["permit"] and now)
+        assert recovering["stopping_force_n"] is None
 
     (event,) = [e for e in http.get("/v1/events").json()["events"] if e["number"] == fault.number]
     box = until(lambda: (got := http.get(f"/v1/events/{event['id']}/recording")).is_success and got)

@@ -14,6 +14,7 @@ from torquewatch.watcher.trial import Trial
 RATE_WINDOW_S = 1.0
 ADOPTED = "The payload is adopted. Now reset."
 NO_DATA = "no fresh samples come"
+RECOVERY = "a recovery is under way"
 
 
 class Reporter:
@@ -104,8 +105,13 @@ class Reporter:
         )
 
     def _stopping_force(self) -> StoppingForce:
-        force = self._gauge.reading
-        return StoppingForce(None, None, {}, force.ceiling_n, NO_DATA) if self._is_silent else force
+        """A recovery has limits of its own, so the usual force would understate."""
+        force, (recovery_s, _) = self._gauge.reading, self._watcher.monitor.recovery
+        if not (self._is_silent or recovery_s > 0):
+            return force
+        return StoppingForce(
+            None, None, {}, force.ceiling_n, NO_DATA if self._is_silent else RECOVERY
+        )
 
     def _causes(self, first: Event) -> list[StopCause]:
         """An event that is open counts even if it is older than the one that set the latch."""

@@ -52,7 +52,7 @@ def show_a_push_during_the_press(page, http):
 
     event = recorded_stop(http, "collision", push)
     expect(page.locator("#causes")).to_contain_text("Cleared")
-    save(picture(page, 1180, 840), "dashboard.png")
+    save(picture(page, 1180, 940), "dashboard.png")
     mark(http, event, "real", "A hand in the fixture")
     dialog = open_event(page, event)
     save(picture(page, 1280, 860), "dashboard-event.png")
@@ -68,7 +68,7 @@ def show_a_shift_with_a_snag(page, http):
     make_watching(http)
     page.wait_for_timeout(20_000)
     visit(page, "Shift")
-    save(picture(page, 1180, 1050), "dashboard-shift.png")
+    save(picture(page, 1180, 1160), "dashboard-shift.png")
 
 
 def show_three_phones(page, http):

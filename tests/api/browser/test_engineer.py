@@ -203,3 +203,14 @@ def test_a_preview_tells_of_a_stop_at_once_of_what_it_left_out_and_of_late_stops
     expect(answer).to_contain_text(re.compile(f"#{newer['id']} .*vanishes may in truth only come"))
     expect(answer).to_contain_text(re.compile(f"Left out: .*#{older['id']} .*is older"))
     expect(open_event(page, newer)).to_contain_text("peak limit that tripped")
+
+
+def test_the_stopping_force_is_plotted_with_its_ceiling_live_and_in_an_event(page, http):
+    readout = re.compile(r"stopping force\d+\.\d\d\sNceiling140\.00\sN")
+    visit(page, "Signals")
+    expect(page.locator("#live-charts .uplot", has_text="Stopping force")).to_contain_text(readout)
+    visit(page, "Shift")
+    expect(page.locator("#shift-force")).to_contain_text(re.compile(r"Its worst was \d+\sN, with"))
+    dialog = open_event(page, collision_from(http, "push"))
+    expect(dialog.locator(".uplot", has_text="Stopping force")).to_contain_text(readout)
+    expect(dialog.locator("#event-facts")).to_contain_text(re.compile(r"Stopping force then\d+\sN"))
