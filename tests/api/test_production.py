@@ -143,7 +143,7 @@ def test_only_an_edge_on_one_connection_resets_and_only_the_stop_it_saw(plc, htt
 def test_what_is_not_in_the_register_map_is_refused(plc):
     answers = [
         plc.write_register(PERMIT, 1),
-        plc.read_holding_registers(6, count=3),
+        plc.read_holding_registers(7, count=3),
         plc.write_register(103, 1),
         plc.write_register(RESET, 2),
         plc.write_coil(RESET, True),

@@ -153,6 +153,8 @@ def test_a_false_stop_is_studied_taught_away_and_brought_back(page, http):
     real = collision_from(http, "push")
     http.put(f"/v1/events/{real['id']}/verdict", json={"verdict": "real"})
     make_watching(http)
+    # Or the two would share a recording, and be taught as one.
+    page.wait_for_timeout(2000)
     snag, untaught = collision_from(http, "snag"), calibration_of(http)
 
     dialog = open_event(page, snag)
