@@ -1,7 +1,7 @@
 """The peak torque limits that apply where the settings give none.
 
-A URDF's effort is often a joint's rated torque, which healthy motion passes. So the effort is
-only the least limit, and it is raised where a calibration shows that the arm's work needs more.
+A URDF's effort is a true limit on some arms, and on others only the rated torque, which healthy
+motion passes. So it is raised only for a joint whose work has passed it.
 """
 
 import numpy as np
@@ -22,15 +22,17 @@ POSES = 256
 
 
 def raised_limits(robot: Robot, seen_nm: Array) -> dict[str, float]:
-    """Return a limit for each joint whose healthy torque, `seen_nm`, neared its effort."""
-    limits = zip(robot.joints, HEADROOM * seen_nm, robot.effort_limit, strict=True)
-    return {name: _rounded_up(limit) for name, limit, effort in limits if limit > effort}
+    """Return a limit for each joint whose healthy torque, `seen_nm`, passed its effort."""
+    joints = zip(robot.joints, seen_nm, robot.effort_limit, strict=True)
+    return {name: _rounded_up(HEADROOM * seen) for name, seen, effort in joints if seen > effort}
 
 
 def proven_limits(robot: Robot, calibration: Calibration | None) -> Array:
-    """Return the efforts, raised where the calibration's healthy motion neared them."""
+    """Return the efforts, raised where the calibration's healthy motion passed them."""
     stored = (calibration.peak_nm if calibration else None) or {}
-    return np.maximum(robot.effort_limit, [stored.get(name, 0.0) for name in robot.joints])
+    limits = np.array([stored.get(name, 0.0) for name in robot.joints])
+    # Release 0.2 also stored a limit where the work had only neared the effort.
+    return np.where(limits > HEADROOM * robot.effort_limit, limits, robot.effort_limit)
 
 
 def peak_limits(model: Model, calibration: Calibration | None, coverage: Coverage) -> Array:
@@ -49,7 +51,8 @@ def peak_limits(model: Model, calibration: Calibration | None, coverage: Coverag
         # Release 0.1 stored no limits. The estimate errs high, so nearing the effort is not enough.
         limits = np.where(then > effort, np.minimum(HEADROOM * then, most), effort)
     loaded = np.minimum(HEADROOM * now, limits + LOAD_FACTOR * (now - then))
-    limits = np.clip(loaded, limits, most)
+    # An effort that the same work can keep to with this load may be a true limit.
+    limits = np.where((limits > effort) | (now > effort), np.clip(loaded, limits, most), limits)
     return np.array([_rounded_up(a) if a > b else b for a, b in zip(limits, effort, strict=True)])
 
 
