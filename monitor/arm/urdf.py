@@ -51,6 +51,7 @@ def parse_urdf(
             and is ignored where it cannot fit.
     """
     root = checked_urdf(urdf_from_base(text, place, base), place)
+    leaders = _take_mimics(root)
     try:
         tree = pinocchio.buildModelFromXML(ElementTree.tostring(root, encoding="unicode"))
     except (ValueError, RuntimeError) as error:
@@ -72,10 +73,43 @@ def parse_urdf(
             f"its chain has {len(chain)} joints and at most {MAX_JOINTS} can be watched",
             "Shorten it with robot.base or robot.tip",
         )
+    _refuse_linkages(tree, chain, leaders, place)
     held = [joint for joint in range(1, tree.njoints) if joint not in chain]
     model = pinocchio.buildReducedModel(tree, held, pinocchio.neutral(tree)) if held else tree
     links = {joint.attrib["name"]: joint_end(joint, "child") for joint in root.findall("joint")}
     return _robot(model, links, tip, {links[tree.names[joint]] for joint in held})
+
+
+def _take_mimics(root: ElementTree.Element) -> dict[str, str]:
+    """Return the joint that each <mimic> joint follows. Pinocchio is not shown these tags."""
+    leaders = {}
+    for joint in root.findall("joint"):
+        for mimic in joint.findall("mimic"):
+            leaders[joint.attrib["name"]] = mimic.get("joint", "")
+            joint.remove(mimic)
+    return leaders
+
+
+def _refuse_linkages(tree: Model, chain: list[int], leaders: dict[str, str], place: str) -> None:
+    """Taken for a motor or held at zero, a joint that follows another gives wrong torques.
+
+    A hand's fingers and a balancer beside the chain follow others too, but carry no tool.
+    """
+    watched = {tree.names[joint] for joint in chain}
+    along = [tree.names[joint] for joint in [*chain, *list(tree.subtrees[chain[-1]])[1:]]]
+    followers = {
+        name: leaders[name]
+        for name in along
+        if name in leaders and not FINGER_NAME.search(leaders[name])
+    }
+    if watched.intersection([*followers, *followers.values()]):
+        coupled = [f"{name} follows {leader}" for name, leader in followers.items()]
+        raise InputError(
+            place,
+            f"its chain has <mimic> joints ({', '.join(coupled)}), as a linkage has",
+            "Only an arm with a motor of its own at each joint can be modelled. If they belong "
+            "to the tool, make them fixed joints",
+        )
 
 
 def _chain_to(tree: Model, tip: str, place: str) -> list[int]:

@@ -5,6 +5,7 @@ exception, if one number in it is mistyped. So the common faults are named here 
 """
 
 import math
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -12,12 +13,16 @@ from torquewatch.errors import InputError
 
 JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
 INERTIA_KEYS = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
+# A humanoid with two hands has about 150 links, in 10,000 elements that nest 7 deep.
+MAX_LINKS, MAX_ELEMENTS, MAX_DEPTH = 1000, 200_000, 64
+PARSED_CHARACTERS = 1 << 16
+ARM_ALONE = "Give a URDF of the arm alone"
 
 
 def checked_urdf(text: str, place: str) -> Element:
     """Return the `robot` element, cut down to what dynamics needs."""
     try:
-        root = ElementTree.fromstring(text.lstrip())
+        root = _parsed(text.lstrip(), place)
     except ElementTree.ParseError as error:
         _refuse_xacro(text, place)
         raise InputError(
@@ -28,13 +33,16 @@ def checked_urdf(text: str, place: str) -> Element:
     if any("xacro}" in element.tag for element in root.iter()):
         _refuse_xacro(text, place)
 
+    if max(len(root.findall(tag)) for tag in ("link", "joint")) > MAX_LINKS:
+        raise InputError(place, f"it has over {MAX_LINKS:,} links or joints", ARM_ALONE)
+
     robot = Element("robot", name=root.get("name") or "robot")
     for link in root.findall("link"):
         _check_link(link, f"{place}, link {link.get('name')!r}")
         robot.append(_keeping(link, "inertial"))
     for joint in root.findall("joint"):
         _check_joint(joint, f"{place}, joint {joint.get('name')!r}")
-        robot.append(_keeping(joint, "parent", "child", "origin", "axis", "limit"))
+        robot.append(_keeping(joint, "parent", "child", "origin", "axis", "limit", "mimic"))
     _check_tree(robot, place)
     return robot
 
@@ -43,6 +51,25 @@ def joint_end(joint: Element, end: str) -> str:
     """Return the name of a joint's `parent` or `child` link."""
     element = joint.find(end)
     return "" if element is None else element.get("link", "")
+
+
+def _parsed(text: str, place: str) -> Element:
+    """It is parsed in pieces, so that one past the limits is refused before it fills the memory."""
+    parser: Any = ElementTree.XMLPullParser(("start", "end"))
+    depth = count = 0
+    for start in range(0, len(text) + PARSED_CHARACTERS, PARSED_CHARACTERS):
+        if start < len(text):
+            parser.feed(text[start : start + PARSED_CHARACTERS])
+        else:
+            parser.close()
+        for event, element in parser.read_events():
+            depth, count = (depth + 1, count + 1) if event == "start" else (depth - 1, count)
+            if depth > MAX_DEPTH:
+                raise InputError(place, f"its elements nest over {MAX_DEPTH} deep", ARM_ALONE)
+            if count > MAX_ELEMENTS:
+                raise InputError(place, f"it has over {MAX_ELEMENTS:,} elements", ARM_ALONE)
+            last: Element = element
+    return last
 
 
 def _keeping(element: Element, *tags: str) -> Element:
@@ -102,7 +129,7 @@ def _check_joint(joint: Element, place: str) -> None:
         )
     _check_origin(joint, place)
     if kind == "fixed":
-        for unused in [*joint.findall("axis"), *joint.findall("limit")]:
+        for unused in [one for tag in ("axis", "limit", "mimic") for one in joint.findall(tag)]:
             joint.remove(unused)
         return
     if _numbers(joint, "axis", "xyz", 3, place) == [0, 0, 0]:
