@@ -13,6 +13,10 @@ from torquewatch.errors import InputError
 
 AnySection = TypeVar("AnySection", bound=Section)
 
+# Of a table or a list, such as the profiles. A robot's program seldom has 20 of those.
+MAX_ENTRIES = 1000
+
+_fields = functools.cache(msgspec.structs.fields)
 _type_info = functools.cache(inspect.type_info)
 
 
@@ -32,12 +36,15 @@ def checked(table: Mapping[str, Any], section: type[AnySection], place: object) 
 
 def _check(value: object, kind: Any, place: object, key: str) -> None:
     """Walk down to the value at fault: msgspec's own errors do not name the keys of a dict."""
+    if isinstance(value, Mapping | list) and len(value) > MAX_ENTRIES:
+        cause = f"it has over {MAX_ENTRIES:,} entries"
+        raise InputError(f"{place}, {key}" if key else place, cause, "Keep those that are used")
     info = _type_info(kind)
     if isinstance(info, inspect.UnionType):
         info = info.types[0]
     inner = [one for one in getattr(kind, "__args__", ()) if one not in (type(None), ...)]
     if isinstance(info, inspect.StructType) and isinstance(value, Mapping):
-        kinds = {field.name: field.type for field in msgspec.structs.fields(info.cls)}
+        kinds = {field.name: field.type for field in _fields(info.cls)}
         for name, item in value.items():
             if name not in kinds:
                 where = f"{place}, {key}.{name}" if key else f"{place}, {name}"

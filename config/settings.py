@@ -23,6 +23,7 @@ from torquewatch.config.typed import read_toml
 from torquewatch.config.wiring import CanSettings, JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
+from torquewatch.terminal import warn
 
 SETTINGS_VERSION = 1
 
@@ -191,7 +192,10 @@ class Settings(Section, frozen=True, kw_only=True):
 
 def load_settings(path: PathLike) -> Settings:
     """Read a TOML settings file."""
-    settings = settings_from(read_toml(path, "settings file"), place=path)
+    if not (table := read_toml(path, "settings file")):
+        # An editor that has not saved, or a copy that failed, leaves one.
+        warn([f"{path}: this settings file is empty, so every setting has its default."])
+    settings = settings_from(table, place=path)
 
     def beside_file(name: str | None) -> str | None:
         if name is None or (name.lower() in BUILT_IN and not (Path(path).parent / name).is_file()):

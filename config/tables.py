@@ -1,6 +1,8 @@
 """The settings that say how to read a log, where its content leaves that open."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from torquewatch.config.section import Section
 
@@ -9,7 +11,7 @@ class LogSettings(Section, frozen=True, kw_only=True):
     """A column is its name in the header, or its number from 1.
 
     `time` may be two columns: seconds, and nanoseconds. `payload_kg` and `profile` may be false,
-    for a log whose column of that name means something else.
+    for a log whose column of that name means something else. `rate_hz` stands in for a clock.
     """
 
     time: int | str | tuple[int | str, int | str] | None = None
@@ -25,3 +27,5 @@ class LogSettings(Section, frozen=True, kw_only=True):
     separator: Literal[",", ";", "\t", "|", " "] | None = None
     decimal_mark: Literal[".", ","] | None = None
     topic: str | None = None
+    sheet: str | None = None
+    rate_hz: Annotated[float, Meta(ge=0.1, le=1e5)] | None = None

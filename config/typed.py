@@ -16,6 +16,12 @@ TOKEN = re.compile(
     r'''"""(?s:\\.|[^\\])*?(?:"""|\Z)|"(?:\\.|[^"\\\n])*+"?|#.*|'''
     r"'''(?s:.*?)(?:'''|\Z)|'[^'\n]*'?|" + f"[{''.join(LOOK_ALIKES)}]"
 )
+# The settings of a large cell take 10 kB. Python's parser slows with the square of a key's parts.
+MAX_TOML_BYTES, MAX_KEY_PARTS, MAX_WORD = 1 << 20, 16, 200
+PAST_LIMITS = {
+    rf"\.(?:[\w \t-]*+\.){{{MAX_KEY_PARTS - 1}}}": f"a key has over {MAX_KEY_PARTS} parts",
+    rf"(?<!\w)\w{{{MAX_WORD + 1}}}": f"a number or a key is over {MAX_WORD} characters long",
+}
 REMEDIES = {
     "[\u2018\u2019\u201c\u201d\u201e]": 'Replace the curly quotes with straight ones (")',
     r'"[^"]*\\': "Put a path that has backslashes in single quotes, or write it with /",
@@ -26,8 +32,13 @@ REMEDIES = {
 
 
 def read_toml(path: PathLike, what: str) -> dict[str, Any]:
-    pasted = FENCE.sub("", read_text(path, what))
+    pasted = FENCE.sub("", read_text(path, what, max_bytes=MAX_TOML_BYTES))
     text = TOKEN.sub(lambda found: LOOK_ALIKES.get(found[0], found[0]), pasted)
+    bare = TOKEN.sub(lambda found: "\n" * found[0].count("\n"), text)
+    for pattern, cause in PAST_LIMITS.items():
+        if found := re.search(pattern, bare):
+            number = bare.count("\n", 0, found.start()) + 1
+            raise InputError(f"{path}, line {number}", cause, f"Check that it is a {what}")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -14,6 +14,8 @@ from torquewatch.records import Array
 
 QUANTITIES = ("position", "velocity", "torque")
 POSITION, VELOCITY, TORQUE = range(3)
+# The last is what is read for a ° that was saved in a code page of Windows.
+DEGREES = ("deg", "°", "\ufffd")
 
 
 class Wiring(NamedTuple):

@@ -8,6 +8,7 @@ import msgspec
 
 from torquewatch.config.settings import Settings, recorded_settings
 from torquewatch.hardware.address import Address
+from torquewatch.hardware.bursts import Bursts
 from torquewatch.hardware.joints import POSITION, Joints
 from torquewatch.hardware.source import Source
 from torquewatch.records import Input, sample_layout
@@ -44,13 +45,26 @@ class Reordered:
         return item
 
 
+class Retimed:
+    """Repairs the times of samples that were stamped on arrival."""
+
+    def __init__(self, source: Source, joints: Joints) -> None:
+        self.trouble, self.close, self._read = source.trouble, source.close, source.read
+        self._retime = Bursts(len(joints)).retime
+
+    def read(self, timeout_s: float) -> Input | None:
+        item = self._read(timeout_s)
+        return self._retime(item) if isinstance(item, bytes) else item
+
+
 def open_source(url: str, joints: Joints, settings: Settings) -> Source:
     address = Address.parse(url, DRIVERS)
     driver = import_module(f"torquewatch.hardware.{DRIVERS[address.scheme]}")
     source: Source = driver.open_source(address, joints, settings)
-    # A log puts its joints in order by itself.
-    in_order = address.scheme == "file" or joints.order == sorted(joints.order)
-    return source if in_order else Reordered(source, joints)
+    if address.scheme == "file":
+        return source  # A log puts its joints and its times in order by itself.
+    source = Retimed(source, joints)
+    return source if joints.order == sorted(joints.order) else Reordered(source, joints)
 
 
 def source_setup(url: str, joints: Joints, settings: Settings) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Reading and writing whole files, with errors that a user can act on."""
 
-import codecs
 import contextlib
 import fcntl
 import io
@@ -23,42 +22,30 @@ LOCK_PATIENCE_S = 6.0
 PathLike = str | os.PathLike[str]
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# For the `errors` of a decoder. Spreadsheets and CAN tools still save a ° or a µ as one byte.
-LEGACY_BYTES = "torquewatch.windows-1252"
-codecs.register_error(LEGACY_BYTES, _as_windows_1252)
-
-
 def unreadable(path: PathLike, what: str, error: OSError) -> InputError:
     return InputError(
         path, f"cannot read the {what} ({error.strerror})", "Check the path and its permissions"
     )
 
 
-def read_text(path: PathLike, what: str, fallback_encoding: Literal["cp1252"] | None = None) -> str:
-    """Return a small text file's content, with lines that end in LF.
-
-    Args:
-        what: names it in errors.
-        fallback_encoding: "cp1252" lets bytes that are not UTF-8 pass as that.
-    """
+def read_text(
+    path: PathLike,
+    what: str,
+    errors: Literal["strict", "replace"] = "strict",
+    max_bytes: int = MAX_TEXT_BYTES,
+) -> str:
+    """Return a small text file's content, with lines that end in LF. `what` names it in errors."""
     try:
         with Path(path).open("rb") as file:
-            content = file.read(MAX_TEXT_BYTES + 1)
+            content = file.read(max_bytes + 1)
     except OSError as error:
         raise unreadable(path, what, error) from error
-    if len(content) > MAX_TEXT_BYTES:
+    if len(content) > max_bytes:
         raise InputError(
-            path, f"over {MAX_TEXT_BYTES >> 20} MB is too large for a {what}", "Check the path"
+            path, f"over {max_bytes >> 20} MB is too large for a {what}", "Check the path"
         )
     try:
-        text, _ = webencodings.decode(
-            content, "utf-8", LEGACY_BYTES if fallback_encoding else "strict"
-        )
+        text, _ = webencodings.decode(content, "utf-8", errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(

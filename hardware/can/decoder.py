@@ -5,7 +5,6 @@ from typing import Any
 import can
 from cantools.database.errors import DecodeError
 
-from torquewatch.hardware.can.bursts import Bursts
 from torquewatch.hardware.can.bus_errors import BusErrors
 from torquewatch.hardware.can.program import GuidingFlags, ProgramSignals
 from torquewatch.hardware.can.protocol import CanProtocol
@@ -24,7 +23,7 @@ class FrameDecoder:
         self.assembler = Assembler(joints.names, has_velocity=routes.has_velocity)
         self.ready = self.assembler.ready
         self.frames = 0
-        self._bursts, self._errors = Bursts(len(joints)), BusErrors()
+        self._errors = BusErrors()
         self._drives = DriveStates(self.ready)
         watches = (watch for route in self._routes.values() for watch in route.watches)
         flags = [id(watch) for watch in watches if watch.role == "guiding"]
@@ -67,8 +66,7 @@ class FrameDecoder:
         if slots:
             waiting = len(self.ready)
             self.assembler.mark(slots, t)
-            if len(self.ready) > waiting and isinstance(sample := self.ready[-1], bytes):
-                self.ready[-1] = self._bursts.retime(sample)
+            if len(self.ready) > waiting and isinstance(self.ready[-1], bytes):
                 for notice in self._program.changes(t) if self._program else ():
                     self.ready.insert(-1, notice)
 

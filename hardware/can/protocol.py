@@ -19,6 +19,8 @@ from torquewatch.hardware.can import canopen
 from torquewatch.hardware.joints import QUANTITIES, Joints
 
 BUILT_IN = Path(__file__).parent / "protocols"
+# A whole car's is under 1 MB.
+MAX_DBC_BYTES = 2 << 20
 
 
 class Description(Section, frozen=True, kw_only=True):
@@ -89,8 +91,8 @@ def nodes_of(joints: Joints) -> list[int]:
 def _read_dbc(path: str | None) -> list[Message]:
     if path is None:
         raise InputError("can.dbc", "it is not set", "Give the path of the arm's DBC file")
-    # DBC editors on Windows write this encoding.
-    text = read_text(path, "DBC file", fallback_encoding="cp1252")
+    # DBC editors on Windows write its code page, which matters only in a unit.
+    text = read_text(path, "DBC file", "replace", MAX_DBC_BYTES)
     try:
         database = cantools.database.load_string(text, "dbc")
     except UnsupportedDatabaseFormatError as error:

@@ -10,10 +10,10 @@ from torquewatch.config.checks import suggest
 from torquewatch.config.wiring import Flag
 from torquewatch.errors import InputError
 from torquewatch.hardware.can.protocol import CanProtocol
-from torquewatch.hardware.joints import QUANTITIES, VELOCITY, Joints
+from torquewatch.hardware.joints import DEGREES, QUANTITIES, VELOCITY, Joints
 from torquewatch.signals import KG_PER_UNIT, SIGNAL_NAMES
 
-ANGLES = {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180, "turn": math.tau, "rev": math.tau}
+ANGLES = {"rad": 1.0, "turn": math.tau, "rev": math.tau} | dict.fromkeys(DEGREES, math.pi / 180)
 LENGTHS = {"m": 1.0, "mm": 1e-3}
 # Units that need no gain, by quantity.
 SI_PER_UNIT = (

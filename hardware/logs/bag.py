@@ -15,6 +15,7 @@ from torquewatch.config.checks import suggest
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs.bag_parts import Parts, count_parts, parts_in
 from torquewatch.hardware.logs.log import SHUTDOWN_S, silence
 from torquewatch.hardware.logs.messages import FILL_EFFORT, Message, MessageLog
 from torquewatch.hardware.logs.names import mismatch
@@ -25,12 +26,12 @@ from torquewatch.records import Input, Notice, Recording
 JOINT_STATE = "sensor_msgs/msg/JointState"
 READERS: dict[str, Any] = {
     "ros1": rosbag1.Reader,
-    "folder": rosbag2.Reader,
     "mcap": McapReader,
     "sqlite": Sqlite3Reader,
 }
 # After the arm's first message, enough to meet a second arm on its topic.
 SURVEYED_MESSAGES = 200
+MAX_METADATA_BYTES = 2 << 20
 REPAIR = "If it is one, mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 
 
@@ -45,16 +46,38 @@ class BagLog(MessageLog):
         return self._taken / max(self._total, 1)
 
     def _open(self, path: Path) -> None:
+        with self._as_input_error():
+            self._reader = self._reader_of(path)
         is_ros1 = self._kind == "ros1"
         store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
         self._decode = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
         with self._as_input_error():
-            self._reader = READERS[self._kind](path)
-            self._reader.open()
-            self._opened.callback(self._reader.close)
+            if isinstance(self._reader, Parts):
+                self._opened.callback(self._reader.close)
+                self._reader.open()
+            else:
+                self._opened.enter_context(self._reader)
             self._topic, names = self._choose_topic()
         self._decoder.meet(names)
         self._taken, self._total = 0, sum(one.msgcount for one in self._connections(self._topic))
+
+    def _reader_of(self, path: Path) -> Any:
+        files, metadata = [path], path / "metadata.yaml"
+        if self._kind != "folder":
+            if (count := count_parts(path)) > 1:
+                self._warn(f"it is one of a bag's {count} parts. Give their folder to read all.")
+        elif metadata.is_file() and (size := metadata.stat().st_size):
+            if size > MAX_METADATA_BYTES:
+                cause = f"its metadata.yaml is over {MAX_METADATA_BYTES >> 20} MB"
+                raise InputError(self.name, cause, "Move it away: the bag opens without it")
+            return rosbag2.Reader(path)
+        else:
+            # The recorder writes that file only when it is stopped in good order.
+            self._kind, files = parts_in(path)
+        for file in files:
+            if (journal := Path(f"{file}-wal")).is_file() and journal.stat().st_size:
+                self._warn(f"what is still in {journal.name} is not read. Open it once in sqlite3.")
+        return Parts(READERS[self._kind], files)
 
     def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         return self._in_blocks(self._inputs(), "Check that the topic has positions and efforts")
@@ -62,8 +85,7 @@ class BagLog(MessageLog):
     def _inputs(self) -> Iterator[Input]:
         with self._as_input_error():
             yield from self._decoded(self._messages(str(self._topic)))
-            is_storage = self._kind in ("mcap", "sqlite")
-            end_s = (self._reader.metadata if is_storage else self._reader).end_time / 1e9
+            end_s = self._reader.end_time / 1e9
         if self._sampled_s is not None and end_s - self._sampled_s > SHUTDOWN_S:
             yield from silence(end_s - self._sampled_s, "last", "Other topics go on.")
 

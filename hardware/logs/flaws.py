@@ -21,6 +21,10 @@ class Flaws:
         self._sound = self._damaged_at_start = self._damaged_at_end = 0
         self._span_s = 0.0
 
+    @property
+    def rows(self) -> int:
+        return self._sound + self.damaged
+
     def add_sound(self, rows: int = 1) -> None:
         self._sound, self._damaged_at_end = self._sound + rows, 0
 

@@ -13,6 +13,7 @@ from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.log import Log
+from torquewatch.hardware.logs.table import lerobot
 
 # A file, or arrays by the names t, q, dq and tau.
 LogLike: TypeAlias = PathLike | Mapping[str, ArrayLike]
@@ -34,7 +35,8 @@ CAN_FORMATS = {
     "asc": re.compile(r"\s*(date .*\s+)?base (hex|dec)", re.IGNORECASE),
 }
 UNTIMED_CANDUMP = re.compile(r"(.*\n){0,3}\s*" + SHOWN_FRAME)
-PACKED = {b"PK\3\4": "a spreadsheet or a zip archive", b"\x1f\x8b": "packed with gzip"}
+ZIP = b"PK\3\4"
+PACKED = {b"\xd0\xcf\x11\xe0": "an old or a locked workbook", b"\x1f\x8b": "packed with gzip"}
 START_BYTES = 1 << 16
 
 
@@ -69,10 +71,9 @@ def _open_by_content(
         return McapLog(path)
     if start.startswith(b"rosbag2_bagfile_information"):
         path = given = given.parent
-    if given.is_dir() and not (given / "metadata.yaml").is_file():
-        raise InputError(path, "this folder is no ROS 2 bag", "Name a log in it")
+    is_data_set = given.is_dir() and (given / lerobot.INFO).is_file()
     bag = next((kind for kind, magic in BAG_FORMATS.items() if start.startswith(magic)), None)
-    if bag or given.is_dir():
+    if bag or (given.is_dir() and not is_data_set):
         from torquewatch.hardware.logs.bag import BagLog
 
         return BagLog(path, bag or "folder", joints(), settings.log.topic)
@@ -80,13 +81,17 @@ def _open_by_content(
 
     wanted = Wanted(settings.log, joints, needs_torque)
     for name, pattern in ARRAY_FORMATS.items():
-        if pattern.match(start):
+        if pattern.match(start) or (is_data_set and name == "parquet"):
             from torquewatch.hardware.logs.table.arrays import ArrayLog
 
             return ArrayLog(path, name, wanted)
+    if start.startswith(ZIP):
+        from torquewatch.hardware.logs.table.workbook import WorkbookLog
+
+        return WorkbookLog(path, wanted)
     for magic, what in PACKED.items():
         if start.startswith(magic):
-            raise InputError(path, f"it is {what}", "Unpack it, or save it as CSV")
+            raise InputError(path, f"it is {what}", "Unpack it, or save it as .xlsx or CSV")
     text, _ = webencodings.decode(start, "utf-8")
     bus = next((name for name, pattern in CAN_FORMATS.items() if pattern.match(text)), None)
     if bus or start.startswith(b"LOGG"):

@@ -13,6 +13,7 @@ from torquewatch.config.settings import Profile
 from torquewatch.config.wiring import JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, unreadable
+from torquewatch.hardware.bursts import PAUSE_S, Bursts
 from torquewatch.hardware.joints import TORQUE, Joints, Wiring
 from torquewatch.hardware.logs.flaws import Flaws, without_strays
 from torquewatch.hardware.logs.names import ON_A_RAIL
@@ -25,6 +26,8 @@ BLOCK_SAMPLES = 4096
 MAX_WHOLE_SAMPLES = 5_000_000
 # Other topics, such as /rosout, may go on for this long while a launch shuts down.
 SHUTDOWN_S = 1.0
+# What follows it has nothing to do with what came before.
+NEW_EPISODE = Notice(NoticeKind.RESTART, "Another episode of the data set begins.")
 
 
 class Log(ABC):
@@ -39,12 +42,14 @@ class Log(ABC):
         default_gains: by slot, where its protocol has any.
         currents: if its torques are amperes, each channel's Nm/A where the log shows it.
         has_torque: whether any torque read so far was filled in.
+        stalls: how often its clock paused and then came in a burst, once it has been read.
         warnings: complete once the log has been read.
     """
 
     joint_count: int
     has_velocity = True
     has_torque = False
+    stalls = 0
     # A planned trajectory is judged as it is, and a watcher's recording replays what it was given.
     _is_verbatim = False
     joint_names: Sequence[str] | None = None
@@ -148,10 +153,10 @@ class Log(ABC):
         if self._is_verbatim:
             self.has_torque = True
         else:
-            blocks = self._screened(blocks)
+            blocks = self._retimed(self._screened(blocks))
         is_first = True
         for block in blocks:
-            if isinstance(block, Recording):
+            if isinstance(block, Recording) and len(block):
                 self._flaws.look_at(block)
                 if is_first and (unread_s := self._flaws.unread_s()[0]):
                     yield block[:1]
@@ -199,6 +204,30 @@ class Log(ABC):
             self.warnings.append(f"{self.name}: {ESTIMATED}, for {estimated} samples.")
         if angles and angles.has_unwrapped:
             self.warnings.append(f"{self.name}: its angles wrap at a full turn, and are unwrapped.")
+
+    def _retimed(self, blocks: Iterable[Recording | Notice]) -> Iterator[Recording | Notice]:
+        """A stall that a live run would have timed out in is still a fault."""
+        bursts, stamp = Bursts(self.joint_count), np.nan
+        for block in blocks:
+            if isinstance(block, Notice) or not len(block):
+                yield block
+                continue
+            stamps, start = block.t, 0
+            block = replace(block, t=bursts.retime_rows(stamps, block.q, block.dq))
+            for row in np.flatnonzero(block.t < stamps).tolist():
+                if (pause_s := stamps[row] - (stamps[row - 1] if row else stamp)) > PAUSE_S:
+                    yield block[start:row]
+                    detail = f"Samples were held up for {1000 * pause_s:.0f} ms."
+                    yield Notice(NoticeKind.SILENCE, detail, seconds=float(pause_s))
+                    start = row
+            yield block[start:]
+            stamp = stamps[-1]
+        self.stalls = bursts.count
+        if self.stalls:
+            self._warn(
+                f"its clock stalls for up to {1000 * bursts.longest_s:.0f} ms and then comes in a "
+                f"burst, {self.stalls} time{'s' * (self.stalls > 1)}. Those times are repaired."
+            )
 
     def whole(self, *, as_it_is: bool = False) -> Recording:
         """Return all samples at once. `contact` marks those to leave out of a calibration."""

@@ -103,4 +103,4 @@ def test_bytes_that_are_no_utf_8_are_named_except_in_a_dbc_file(tmp_path):
     (tmp_path / "file").write_bytes("\ufeff# °\n".encode() + "# °".encode("cp1252"))
     with pytest.raises(InputError, match=r"line 2.*not UTF-8"):
         load_settings(tmp_path / "file")
-    assert read_text(tmp_path / "file", "DBC file", "cp1252") == "# °\n# °"
+    assert read_text(tmp_path / "file", "DBC file", "replace") == "# °\n# \ufffd"

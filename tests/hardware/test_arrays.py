@@ -12,7 +12,7 @@ import pytest
 import scipy.io
 
 from torquewatch import InputError, settings_from
-from torquewatch.hardware.logs.table import array_files
+from torquewatch.hardware.logs.table import limits
 from torquewatch.offline.opening import read_whole
 
 
@@ -142,7 +142,7 @@ def test_an_array_of_another_length_or_too_large_is_refused(tmp_path, run, monke
     npz(tmp_path / "log", t=run.t, q=run.q, dq=run.dq[1:], tau=run.tau)
     with pytest.raises(InputError, match="dq is 59 by 7, but there are 60 samples"):
         read(tmp_path / "log")
-    monkeypatch.setattr(array_files, "MAX_LOADED_BYTES", 5000)
+    monkeypatch.setattr(limits, "MAX_LOADED_BYTES", 5000)
     with pytest.raises(InputError, match="GB of arrays"):
         read(tmp_path / "log")
 

@@ -9,7 +9,6 @@ from torquewatch import InputError, settings_from
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs import log as log_module
 from torquewatch.hardware.logs.formats import open_log
-from torquewatch.hardware.logs.table import decimals, reader
 from torquewatch.hardware.logs.table.text import BLOCK_BYTES
 
 ROWS = np.column_stack([np.arange(12) / 100, np.arange(72).reshape(12, 6) / 1000 + np.arange(6)])
@@ -167,7 +166,7 @@ def test_flawed_rows_are_counted(tmp_path, text, kept, warning):
         (PLAIN.replace("tau", "actual_current_"), "currents.*doctor"),
         (table(ROS, more=["a", "b"]), "its joints are a, b.*joints.NAME.name"),
         (PLAIN.encode("utf-16-le"), "byte order mark"),
-        (b"PK\3\4", "spreadsheet"),
+        (b"PK\3\4", "workbook"),
         ("t" * 300_000, "over 256 kB"),
     ],
     ids=lambda value: str(value)[:20],
@@ -218,28 +217,3 @@ def test_the_torque_alone_can_be_named(tmp_path):
         tmp_path, table([*NAMES[:5], "Sensor1", "Sensor2"]), torque=["Sensor2", "Sensor1"]
     )
     assert rows == pytest.approx(ROWS[:, [0, 1, 2, 3, 4, 6, 5]])
-
-
-DECIMAL = st.from_regex(r"-?[0-9]{0,10}\.?[0-9]{0,10}([eE][-+]?[0-9]{1,2})?", fullmatch=True)
-
-
-@given(st.lists(DECIMAL | st.text('0123456789.,-+e" \n', max_size=6), min_size=2, max_size=2))
-def test_the_compiled_parser_gives_pythons_own_values_or_gives_up(cells):
-    text = f"{cells[0]},any text,{cells[1]}\n"
-    values = decimals.parse(text.encode(), ",", ".", 3, [2, 0])
-    if values is not None:
-        assert values.tobytes() == np.array([[float(cells[1]), float(cells[0])]]).tobytes()
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_a_long_table_reads_as_a_short_one_does(tmp_path, monkeypatch, name):
-    short = read(tmp_path, SAVED[name])
-    monkeypatch.setattr(reader, "LONG_BYTES", 0)
-    rows, warnings = read(tmp_path, SAVED[name])
-    assert (rows.tobytes(), warnings) == (short[0].tobytes(), short[1])
-
-
-def test_the_compiled_parser_takes_what_loggers_write():
-    text = b"1700000000.123456;-0,5;7\n".replace(b".", b",") + b"1,5e-05;,25;2E+3\n"
-    expected = [[1700000000.123456, -0.5, 7], [1.5e-5, 0.25, 2000]]
-    assert decimals.parse(text, ";", ",", 3, [0, 1, 2]).tolist() == expected

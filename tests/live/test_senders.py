@@ -16,6 +16,7 @@ from tests.live.rig import free_port, until
 from tests.support import events_in
 from torquewatch import Monitor, Settings, load_settings, settings_from
 from torquewatch.config.robots import BUILT_IN
+from torquewatch.hardware.bursts import Bursts
 from torquewatch.hardware.can.clock import FrameClock
 from torquewatch.hardware.can.decoder import FrameDecoder
 from torquewatch.hardware.can.protocol import load_protocol
@@ -230,7 +231,7 @@ def test_frames_that_are_stamped_after_a_stall_get_their_true_times(
                 frame = can.Message(arbitration_id=frame_id, is_extended_id=False, data=data)
                 decoder.feed(frame, t if is_lost else stamp)
 
-    read = Recording.unpack("read", decoder.ready, 7)
+    read = Recording.unpack("read", list(map(Bursts(7).retime, decoder.ready)), 7)
     truly = np.linalg.norm(read.q[:, None] - log.q, axis=2).argmin(axis=1)
     assert read.t == pytest.approx(log.t[truly] + 6e-4, abs=1e-5)
     assert len(read) >= len(log) - 1 - cycles * is_lost

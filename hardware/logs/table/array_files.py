@@ -3,12 +3,11 @@
 Each library is imported only for its own kind of file, and nothing is ever unpickled.
 """
 
-import json
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,11 +15,12 @@ import numpy as np
 
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.log import BLOCK_SAMPLES
-from torquewatch.hardware.logs.table.columns import TIMES
+from torquewatch.hardware.logs.table import lerobot
+from torquewatch.hardware.logs.table.columns import NAMED, TIMES
+from torquewatch.hardware.logs.table.limits import check_count, check_nesting, check_size
+from torquewatch.hardware.logs.table.matlab_limits import check_matlab
 from torquewatch.records import Array
 
-# Except for Parquet, these files are loaded whole.
-MAX_LOADED_BYTES = 2 << 30
 # Anything wider is an image or a scan.
 MAX_WIDTH = 256
 MAX_DEPTH = 8
@@ -37,6 +37,7 @@ class Arrays:
         dates: the arrays that held dates, and are now in seconds.
         misfits: the shapes of the arrays that do not have a row for each sample.
         names: of all that the file holds, numeric or not.
+        titles: of an array's columns, where they hold several quantities.
         unread: what could not be opened, in words.
     """
 
@@ -48,6 +49,7 @@ class Arrays:
     misfits: dict[str, tuple[int, ...]] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
+    titles: dict[str, list[str]] = field(default_factory=dict)
 
 
 def open_arrays(kind: str, file: BinaryIO, path: Path) -> Arrays:
@@ -60,19 +62,34 @@ def open_arrays(kind: str, file: BinaryIO, path: Path) -> Arrays:
     return arrays
 
 
+def open_data_set(folder: Path) -> Arrays:
+    """Return a LeRobot data set's files as one. Only one of them is open at a time."""
+    import pyarrow.parquet
+
+    files = lerobot.data_files(folder)
+
+    def read(names: Collection[str]) -> Iterator[dict[str, Array]]:
+        for path in files:
+            with path.open("rb") as file:
+                part = _parquet(file, path)
+                if part.rows and any(part.widths.get(k) != first.widths[k] for k in names):
+                    cause = f"its columns are not those of {files[0].name}"
+                    raise InputError(path, cause, "Give one of the files, or a whole data set")
+                yield from part.read(names) if part.rows else ()
+
+    with files[0].open("rb") as file:
+        first = _parquet(file, files[0])
+    rows = sum(pyarrow.parquet.read_metadata(path).num_rows for path in files)
+    return replace(first, rows=rows, read=read)
+
+
 def arrays_of(named: Mapping[str, Any]) -> Arrays:
     return _in_memory(dict(_flat(named)))
 
 
-def _check_size(size: int, path: Path) -> None:
-    if size > MAX_LOADED_BYTES:
-        cause = f"it holds over {MAX_LOADED_BYTES >> 30} GB of arrays"
-        raise InputError(path, cause, "Save only the joints' arrays, or use Parquet or CSV")
-
-
 def _numpy(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
     if not zipfile.is_zipfile(file):
-        _check_size(path.stat().st_size, path)
+        check_size(path.stat().st_size, path)
         try:
             return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
         except ValueError as error:
@@ -81,7 +98,8 @@ def _numpy(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
             cause = "it holds pickled Python objects, which are never loaded"
             raise InputError(path, cause, "Save plain arrays with numpy.savez") from error
     with zipfile.ZipFile(file) as archive:
-        _check_size(sum(one.file_size for one in archive.infolist()), path)
+        check_count(len(archive.infolist()), path)
+        check_size(sum(one.file_size for one in archive.infolist()), path)
     file.seek(0)
     found = {}
     with np.load(file, allow_pickle=False) as archive:
@@ -98,9 +116,9 @@ def _numpy(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
 def _matlab(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
     import scipy.io
 
-    _check_size(path.stat().st_size, path)
+    check_size(path.stat().st_size, path)
+    check_matlab(file, path)
     listed = scipy.io.whosmat(path, appendmat=False)
-    _check_size(sum(8 * int(np.prod(shape, dtype=float)) for _, shape, _ in listed), path)
     plain = [name for name, _, kind in listed if kind != "opaque" and not name.startswith("__")]
     if len(plain) < len(listed):
         unread.append("it holds MATLAB objects, such as a table, which only MATLAB can open")
@@ -113,12 +131,27 @@ def _hdf5(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
     import h5py
 
     sets: dict[str, Any] = {}
+    seen: set[object] = set()
 
     def note(name: str, item: Any) -> None:
         if "MATLAB_object_decode" in item.attrs:
             unread.append(f"{name} is a MATLAB object, which only MATLAB can open")
-        elif isinstance(item, h5py.Dataset) and item.ndim in (1, 2) and not name.startswith("#"):
+        elif isinstance(item, h5py.Dataset) and item.ndim in (1, 2):
             sets[name.replace("/", ".")] = item
+
+    def visit(group: Any, front: str, depth: int) -> None:
+        """Links by name are not followed, since they may lead to other files."""
+        check_nesting(depth, path)
+        check_count(len(seen) + len(group), path)
+        for key in group:
+            # MATLAB keeps the contents of cells under #refs#.
+            if key.startswith("#") or not isinstance(group.get(key, getlink=True), h5py.HardLink):
+                continue
+            if (item := group[key]).id not in seen:
+                seen.add(item.id)
+                note(front + key, item)
+                if isinstance(item, h5py.Group):
+                    visit(item, f"{front}{key}/", depth + 1)
 
     def loaded(item: Any) -> Any:
         if h5py.check_string_dtype(item.dtype):
@@ -126,14 +159,15 @@ def _hdf5(file: BinaryIO, path: Path, unread: list[str]) -> dict[str, Any]:
         if h5py.check_ref_dtype(item.dtype):
             parts = [store[link] for link in item[()].ravel()[:MAX_WIDTH]]
             texts = [one for one in parts if one.attrs.get("MATLAB_class") == b"char"]
-            return ["".join(map(chr, one[:MAX_WIDTH].ravel())) for one in texts]
+            texts = [one for one in texts if one.size <= MAX_WIDTH]
+            return ["".join(map(chr, one[()].ravel())) for one in texts]
         return item[()].T if "MATLAB_class" in item.attrs else item[()]
 
     with h5py.File(file, "r") as store:
-        store.visititems(note)
+        visit(store, "", 0)
         # An external or virtual set would read other files than the one that was named.
         sets = {name: item for name, item in sets.items() if not (item.external or item.is_virtual)}
-        _check_size(sum(item.nbytes for item in sets.values()), path)
+        check_size(sum(item.nbytes for item in sets.values()), path)
         return {name: loaded(item) for name, item in sets.items()}
 
 
@@ -196,6 +230,8 @@ def _parquet(file: BinaryIO, path: Path) -> Arrays:
     from pyarrow import types
 
     source = pyarrow.parquet.ParquetFile(file)
+    check_count(source.metadata.num_columns, path)
+    _check_blocks(source.metadata, path)
 
     def is_number(kind: Any) -> bool:
         tests = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
@@ -213,7 +249,10 @@ def _parquet(file: BinaryIO, path: Path) -> Arrays:
     naming = [k for k in lists if _last_part(k) in NAME_KEYS and not is_number(lists[k])][:1]
     widths = {name: 0 for name, kind in kinds.items() if is_number(kind)}
     first: Any = next(batches([*(k for k in lists if is_number(lists[k])), *naming]), None)
-    joint_names = _lerobot_names(path)
+    state = lerobot.state_names(path)
+    # The state may hold each joint's velocity and torque as well as its position.
+    is_mixed = len({match["stem"] for match in map(NAMED.fullmatch, state) if match}) > 1
+    joint_names = [] if is_mixed else [name.removesuffix(".pos") for name in state]
     for name in first.column_names if first and lists else ():
         if name in naming:
             joint_names = list(map(str, first[name][0].as_py() or ()))
@@ -230,7 +269,15 @@ def _parquet(file: BinaryIO, path: Path) -> Arrays:
             yield {name: _numbers(table[name], widths[name] or 1) for name in names}
 
     dates = {name for name, kind in kinds.items() if is_date(kind)}
-    return Arrays(source.metadata.num_rows, widths, read, joint_names, dates, names=list(kinds))
+    rows, titles = source.metadata.num_rows, {lerobot.STATE: state} if is_mixed else {}
+    return Arrays(rows, widths, read, joint_names, dates, names=list(kinds), titles=titles)
+
+
+def _check_blocks(metadata: Any, path: Path) -> None:
+    """Parquet is read in blocks of rows, but a few bytes can stand for a vast list in each."""
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        values = sum(group.column(k).num_values for k in range(group.num_columns))
+        check_size(8 * values * BLOCK_SAMPLES // max(group.num_rows, BLOCK_SAMPLES), path)
 
 
 def _lengths(column: Any) -> Any:
@@ -247,13 +294,3 @@ def _numbers(column: Any, width: int) -> Array:
     table = np.full((len(whole), width), np.nan)
     table[whole] = flat.astype(float).reshape(-1, width)
     return table
-
-
-def _lerobot_names(path: Path) -> list[str]:
-    """A LeRobot data set keeps them in meta/info.json, and its samples in data/CHUNK/FILE."""
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        info = json.loads((path.absolute().parents[2] / "meta" / "info.json").read_bytes())
-        names = info["features"]["observation.state"]["names"]
-        names = names["motors"] if isinstance(names, dict) else names
-        return [str(name).removesuffix(".pos") for name in names]
-    return []

@@ -14,7 +14,12 @@ from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import POSITION, QUANTITIES
 from torquewatch.hardware.logs.names import match_names
-from torquewatch.hardware.logs.table.array_files import Arrays, arrays_of, open_arrays
+from torquewatch.hardware.logs.table.array_files import (
+    Arrays,
+    arrays_of,
+    open_arrays,
+    open_data_set,
+)
 from torquewatch.hardware.logs.table.columns import (
     STEMS,
     Columns,
@@ -23,7 +28,7 @@ from torquewatch.hardware.logs.table.columns import (
     find_columns,
 )
 from torquewatch.hardware.logs.table.samples import ColumnLog
-from torquewatch.records import Recording
+from torquewatch.records import Notice, Recording
 from torquewatch.signals import SIGNAL_NAMES
 
 TITLES = {"parquet": "Parquet", "numpy": "NumPy", "matlab": "MATLAB", "hdf5": "MATLAB 7.3 or HDF5"}
@@ -65,6 +70,8 @@ class ArrayLog(ColumnLog):
                 self._leave_out_signal(name, "is not one number for each sample beside the joints")
 
     def _load(self, path: Path) -> Arrays:
+        if path.is_dir():
+            return open_data_set(path)
         self._open_file(path)
         return open_arrays(self._kind, self._file, path)
 
@@ -106,13 +113,14 @@ class ArrayLog(ColumnLog):
         groups = [group and [group[names.index(n)] for n in matched] for group in columns.groups]
         return replace(columns, groups=groups, joint_names=matched)
 
-    def _read(self, *, with_contact: bool) -> Iterator[Recording]:
+    def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         cells = [self._cells[column] for column in self._needed(with_contact=with_contact)]
         with self._as_input_error():
             for block in self._arrays.read(dict.fromkeys(name for name, _ in cells)):
                 values = np.column_stack([block[name][:, k] for name, k in cells])
+                self._number_rows(values, self._taken)
                 self._taken += len(values)
-                yield self._recording(values, with_contact=with_contact)
+                yield from self._episodes(values, with_contact=with_contact)
         if not self._taken:
             raise InputError(self.name, "it holds no samples", "Record it again")
 
@@ -141,6 +149,8 @@ class GivenArrays(ArrayLog):
 def _title(arrays: Arrays, name: str, k: int) -> str:
     if not arrays.widths[name]:
         return name
+    if len(titles := arrays.titles.get(name, ())) == arrays.widths[name]:
+        return titles[k]
     if name == "observation.state" and "observation.position" not in arrays.widths:
         name = "observation.position"  # LeRobot's word for it.
     stem, unit = re.fullmatch(r"(.*?)(?:_(deg|rad))?", name, re.DOTALL).groups()  # type: ignore[union-attr]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from torquewatch.config.checks import suggest
 from torquewatch.config.tables import LogSettings
 from torquewatch.errors import InputError
-from torquewatch.hardware.joints import POSITION, QUANTITIES, TORQUE, VELOCITY, Joints
-from torquewatch.hardware.logs.names import match_names, mismatch
+from torquewatch.hardware.joints import DEGREES, POSITION, QUANTITIES, TORQUE, VELOCITY, Joints
+from torquewatch.hardware.logs.names import match_names, mismatch, wanted_names
 from torquewatch.signals import KG_PER_UNIT, SIGNAL_NAMES
 
 # By quantity, the most trusted first. Targets and estimates, such as tau_J_d, match none.
@@ -65,16 +65,19 @@ TIMES = (
     "duration",
     "times",
     "timestamps",
+    "time_from_start",
 )
 # Seconds and nanoseconds, as ROS 2 and ROS 1 name them.
 SPLIT_TIMES = (("sec", "nanosec"), ("secs", "nsecs"))
+EPISODE = "episode_index"
 SENSOR = ("fx", "fy", "fz", "mx", "my", "mz")
 INDEXED = re.compile(r"(?P<front>.*[./])??(?P<stem>[a-z_]+?)[\[_. ]?(?P<index>\d{1,3})\]?")
 NAMED = re.compile(
-    r"(?P<front>.*/)?(?P<joint>[^/]+)[/._ ](?P<stem>position|velocity|effort|torque)"
+    r"(?P<front>.*/)?(?P<joint>[^/]+)[/._ ](?P<stem>position|pos|velocity|vel|effort|torque)"
 )
+BARE_JOINT = re.compile(r"(.*joint|j|a|axis)[_ ]?\d+")
 WITH_UNIT = re.compile(r"(.+?)(?:\s*[\[(]([^\d\[(][^\[(]*)[\])]|_(s|ms|us|ns|deg|rad))")
-ANGLES = {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180, "m": 1.0, "mm": 1e-3}
+ANGLES = {"rad": 1.0, "m": 1.0, "mm": 1e-3} | dict.fromkeys(DEGREES, math.pi / 180)
 SI_PER_UNIT = (
     ANGLES,
     {f"{unit}/s": si for unit, si in ANGLES.items()} | {"rpm": math.tau / 60},
@@ -121,6 +124,8 @@ class Columns:
 
     Attributes:
         groups: by quantity, a column for each joint. That of the velocity may be empty.
+        has_clock: without one, `time` is any column, to be overwritten by the row's number.
+        episode: the column whose change says that a recording of its own begins.
         nanoseconds: the column that holds the fraction of `time`, if one does.
         signals: the columns of the program's signals, by name.
         labels: what the name columns of a ROS export hold in the rows of this arm.
@@ -129,6 +134,8 @@ class Columns:
 
     groups: list[list[int]]
     time: int = 0
+    has_clock: bool = True
+    episode: int | None = None
     nanoseconds: int | None = None
     contact: int | None = None
     wrench: list[int] = field(default_factory=list)
@@ -159,8 +166,13 @@ def find_columns(header: Header, row: Sequence[str], wanted: Wanted, place: str)
         )
     elif given.time is not None:
         columns.time = _column("time", given.time, header, len(row))
-    else:
-        _find_time(columns, header, row, front, place)
+    elif not _find_time(columns, header, row, front, place):
+        if given.rate_hz is None:
+            remedy = "Add it; or in a --config file name it as log.time, or give log.rate_hz"
+            raise InputError(place, "missing columns: t", remedy)
+        columns.time, columns.has_clock = columns.groups[POSITION][0], False
+    if EPISODE in header.names and wanted.needs_torque:
+        columns.episode = header.names.index(EPISODE)
     if given.contact is not None:
         columns.contact = _column("contact", given.contact, header, len(row))
     elif "contact" in header.names:
@@ -212,8 +224,8 @@ def si_factors(columns: Columns, header: Header, given: LogSettings, place: str)
                 raise InputError(
                     place,
                     f"{header.names[column]} is in {unit!r}",
-                    f"Use one of {', '.join(SI_PER_UNIT[quantity])}; or take the unit out of the "
-                    f"header and set joints.NAME.{QUANTITIES[quantity]}_gain",
+                    f"Use one of {', '.join(filter(str.isascii, SI_PER_UNIT[quantity]))}; or take "
+                    f"the unit out of the header and set joints.NAME.{QUANTITIES[quantity]}_gain",
                 )
             factors.append(SI_PER_UNIT[quantity].get(unit, 1.0))
     return factors
@@ -228,7 +240,7 @@ def holds_currents(columns: Columns, header: Header) -> bool:
 
 
 def _plain(cell: str) -> str:
-    text = unicodedata.normalize("NFKC", cell).replace("\u03bc", "u")
+    text = unicodedata.normalize("NFKC", cell).replace("\u03bc", "u").replace("\ufffds", "us")
     return text.strip("\ufeff\u200b #%*:'\"").lower()
 
 
@@ -270,8 +282,12 @@ def _recognised(
             joint = match["joint"] if match.re is NAMED else int(match["index"])
             by_stem = found.setdefault(match["front"] or "", {})
             by_stem.setdefault(match["stem"], {}).setdefault(joint, []).append(column)
+    if not any(
+        len(by_stem.get(stem, ())) > 1 for by_stem in found.values() for stem in STEMS[POSITION]
+    ):
+        _take_bare_names(found, header, wanted)
     front = _choose_front(found, wanted, header, place)
-    stems = [next((stem for stem in known if stem in found[front]), None) for known in STEMS]
+    stems = _stems(found[front])
     stems[TORQUE] = stems[TORQUE] if wanted.needs_torque else None
     _count_alike([found[front][stem] for stem in stems if stem])
     keys = _joint_keys([found[front][stem] for stem in stems if stem])
@@ -294,6 +310,27 @@ def _recognised(
     return columns, front
 
 
+def _stems(by_stem: dict[str, dict[int | str, list[int]]]) -> list[str | None]:
+    """Return each quantity's stem. Beside numbered columns, one such as tcp_vel is no joint's."""
+    numbered = {stem for stem, keys in by_stem.items() if any(isinstance(k, int) for k in keys)}
+    usable = numbered if numbered.intersection(STEMS[POSITION]) else by_stem.keys()
+    return [next((stem for stem in known if stem in usable), None) for known in STEMS]
+
+
+def _take_bare_names(
+    found: dict[str, dict[str, dict[int | str, list[int]]]], header: Header, wanted: Wanted
+) -> None:
+    """Planners title each position with its joint's name alone."""
+    joints = wanted.joints()
+    matched = match_names(header.names, joints) or []
+    endings = tuple(name.lower() for name in wanted_names(joints))
+    # By their numbers alone, tau1..tau6 would match as well.
+    if matched and all(name.endswith(endings) or BARE_JOINT.fullmatch(name) for name in matched):
+        found.setdefault("", {})["position"] = {
+            name: [k for k, own in enumerate(header.names) if own == name] for name in matched
+        }
+
+
 def _choose_front(
     found: dict[str, dict[str, dict[int | str, list[int]]]],
     wanted: Wanted,
@@ -301,7 +338,7 @@ def _choose_front(
     place: str,
 ) -> str:
     def having(quantity: int) -> list[str]:
-        return [front for front, stems in found.items() if stems.keys() & STEMS[quantity]]
+        return [front for front, by_stem in found.items() if _stems(by_stem)[quantity]]
 
     whole = [
         front for front in having(POSITION) if front in having(TORQUE) or not wanted.needs_torque
@@ -351,20 +388,22 @@ def _matched(columns: Columns, names: list[str], joints: Joints, place: str) -> 
 
 def _find_time(
     columns: Columns, header: Header, row: Sequence[str], front: str, place: str
-) -> None:
+) -> bool:
     """A message's own stamp comes first, since the recorder's time has the network's jitter."""
     names = header.names
     stamps = [(f"{front}header.stamp", ""), (f"{front}header/stamp", "")]
-    starts = f"{front}header/stamp/", f"{front}header.stamp.", "stamp.", "stamp_"
+    starts = [f"{front}header/stamp/", f"{front}header.stamp."]
+    starts += [name + mark for name in ("stamp", "time_from_start") for mark in "._"]
     stamps += [(start + whole, start + part) for start in starts for whole, part in SPLIT_TIMES]
     name = next((name for name in (*TIMES, *(front + t for t in TIMES)) if name in names), None)
     for whole, part in [*stamps, *SPLIT_TIMES * (name is None)]:
         if whole in names and (name is None or row[names.index(whole)].strip("0.,")):
             columns.time = names.index(whole)
             columns.nanoseconds = names.index(part) if part and part in names else None
-            return
+            return True
     if name is None:
-        raise InputError(place, "missing columns: t", "Add it, or name the time as log.time")
+        return False
     if names.count(name) > 1:
         raise InputError(place, f"column {name} appears twice", "Remove or rename one")
     columns.time = names.index(name)
+    return True

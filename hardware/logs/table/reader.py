@@ -1,10 +1,12 @@
-"""Reads a table of text in blocks. A block that the fast parsers refuse is read row by row."""
+"""Reads a table of text in blocks. A block that Arrow refuses is read row by row."""
 
 import contextlib
 import itertools
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,9 @@ from torquewatch.hardware.logs.table.survey import controller_gains, survey
 from torquewatch.hardware.logs.table.text import pieces
 from torquewatch.records import Array, Notice, Recording
 
-# A shorter table is read sooner than the compiled parser is loaded.
-LONG_BYTES = 4 << 20
 # Arrow is a quarter faster on pieces that fit the processor's cache.
 PARSED_BYTES = 1 << 17
+PIECES_AHEAD = 2
 # With more than this, the table has been misunderstood rather than damaged.
 MAX_DAMAGED_SHARE = 0.5
 CODE_FENCE = "```"
@@ -31,7 +32,9 @@ SPACES = re.compile(rb"[ \t]+")
 class TableLog(ColumnLog):
     def _open(self, path: Path) -> None:
         self._open_file(path)
-        rest = pieces(self._file, self.name)
+        self._begin(pieces(self._file, self.name))
+
+    def _begin(self, rest: Iterator[bytes]) -> None:
         start = list(itertools.islice(rest, 2))
         self._found = found = survey(b"".join(start), self._wanted, self.name)
         for _ in range(found.skipped):
@@ -53,9 +56,8 @@ class TableLog(ColumnLog):
     def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         needed, count = self._needed(with_contact=with_contact), 0
         recorder = self._found.columns.sparse
-        for text in self._pieces:
-            # The first column of PlotJuggler's export is the one time that every topic has.
-            values = self._parse(text, [0] * recorder + needed)
+        # The first column of PlotJuggler's export is the one time that every topic has.
+        for values in self._parsed([0] * recorder + needed):
             if recorder:
                 values = self._own_rows(values)
             count += len(values)
@@ -66,7 +68,7 @@ class TableLog(ColumnLog):
                     "Write plain numbers, or set log.separator and log.decimal_mark",
                 )
             if len(values):
-                yield self._recording(values, with_contact=with_contact)
+                yield from self._episodes(values, with_contact=with_contact)
         if not count:
             raise InputError(self.name, "it has a header but no samples", "Record it again")
         if self._foreign:
@@ -89,21 +91,25 @@ class TableLog(ColumnLog):
         rows: Array = values[own, 1:]
         return rows
 
-    def _parse(self, text: bytes, wanted: list[int]) -> Array:
-        found = self._found
-        if text.endswith(b"\n") and not (found.has_dates or found.columns.labels):
-            values = self._parse_plain(text, wanted)
-            if values is not None:
-                self._line += len(values)
-            elif (values := self._parse_with_arrow(text, wanted)) is not None:
-                self._line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-            if values is not None:
-                self._flaws.add_sound(len(values))
-                return values
-        return self._parse_rows(text, wanted)
+    def _parsed(self, wanted: list[int]) -> Iterator[Array]:
+        """Arrow parses the next pieces in a thread, while the caller works on this one."""
+        with ThreadPoolExecutor(1, "table") as pool:
+            jobs = ((t, pool.submit(self._parse_with_arrow, t, wanted)) for t in self._pieces)
+            ahead = deque(itertools.islice(jobs, PIECES_AHEAD))
+            while ahead:
+                text, job = ahead.popleft()
+                ahead.extend(itertools.islice(jobs, 1))
+                if (values := job.result()) is None:
+                    yield self._parse_rows(text, wanted)
+                else:
+                    self._line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+                    self._number_rows(values, self._flaws.rows)
+                    self._flaws.add_sound(len(values))
+                    yield values
 
     def _parse_rows(self, text: bytes, wanted: list[int]) -> Array:
         rows, lines = [], text.decode().split("\n")
+        has_clock = self._columns.has_clock
         for number, line in enumerate(lines, self._line + 1):
             row = cells.split(line.strip("\x1a"), self._found.separator)
             if not any(row) or line.strip() == CODE_FENCE:
@@ -113,25 +119,20 @@ class TableLog(ColumnLog):
                 continue
             try:
                 if values := self._parse_row(row, wanted):
-                    rows.append(values)
+                    # A damaged row took its time as well.
+                    rows.append(values if has_clock else [self._flaws.rows, *values[1:]])
                     self._flaws.add_sound()
             except ValueError as error:
                 self._flaws.add_damage(f"line {number}", str(error))
         self._line += len(lines) - 1
         return np.array(rows, dtype=float).reshape(-1, len(wanted))
 
-    def _parse_plain(self, text: bytes, wanted: list[int]) -> Array | None:
-        if self._size < LONG_BYTES:
-            return None
-        from torquewatch.hardware.logs.table import decimals
-
-        found = self._found
-        return decimals.parse(text, found.separator, found.decimal_mark, found.width, wanted)
-
     def _parse_with_arrow(self, text: bytes, wanted: list[int]) -> Array | None:
         import pyarrow.csv
 
         found, names = self._found, list(map(str, dict.fromkeys(wanted)))
+        if not text.endswith(b"\n") or found.has_dates or found.columns.labels:
+            return None
         if found.separator == " ":
             text = (b"\n" + SPACES.sub(b" ", text)).replace(b" \n", b"\n").replace(b"\n ", b"\n")
         try:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torquewatch.config.tables import LogSettings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.table import cells
 from torquewatch.hardware.logs.table.clock import TIME_OF_DAY
@@ -18,6 +19,8 @@ from torquewatch.hardware.logs.table.columns import (
 
 SURVEYED_LINES = 200
 SPLIT_LINES = 12
+# UR's recorder writes about 400, with all its fields.
+MAX_COLUMNS = 5000
 # The controller's own ratio is steady while a joint is not told to move.
 GAIN_SPREAD = 0.03
 
@@ -41,6 +44,10 @@ def survey(start: bytes, wanted: Wanted, name: str) -> Survey:
     lines = lines[:SURVEYED_LINES]
     if not (filled := [line for line in lines if line.strip()]):
         raise InputError(name, "the log is empty", EXPECTED)
+    widths = (max(len(line.split()), *map(line.count, ",;|\t")) for line in filled)
+    if max(widths) > MAX_COLUMNS:
+        cause = f"it has over {MAX_COLUMNS:,} columns"
+        raise InputError(name, cause, "Give a table with one sample a line")
     separator = wanted.given.separator or cells.find_separator(filled[-SPLIT_LINES:])
     # One match tells most rows of data, much sooner than a look at each cell.
     plain = re.compile(rf"-?\d+(?:\.\d+)?(?:{re.escape(separator)}-?\d+(?:\.\d+)?)++")
@@ -85,13 +92,14 @@ def _read_header(
             return k + 1 + bool(units), header, find_columns(header, fullest, wanted, place)
         except InputError as refusal:
             refusals.append((abs(len(names) - len(fullest)), k, refusal))
-    if refusals and not _is_numbered(wanted.given.time):
+    if refusals and not _is_numbered(wanted.given):
         raise min(refusals)[2]
     return len(above), Header([], []), find_columns(Header([], []), fullest, wanted, name)
 
 
-def _is_numbered(time: object) -> bool:
-    return isinstance(time[0] if isinstance(time, tuple) else time, int)
+def _is_numbered(given: LogSettings) -> bool:
+    named = given.time or (given.rate_hz and given.position) or None
+    return isinstance(named[0] if isinstance(named, tuple) else named, int)
 
 
 def _check_width(header: Header, row: Sequence[str], place: str) -> None:

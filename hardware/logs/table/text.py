@@ -6,7 +6,7 @@ from typing import BinaryIO
 import webencodings
 
 from torquewatch.errors import InputError
-from torquewatch.files import LEGACY_BYTES, unreadable
+from torquewatch.files import unreadable
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 18
@@ -44,6 +44,6 @@ def lines(file: BinaryIO, name: str) -> Iterator[str]:
 def _decoded(file: BinaryIO, name: str) -> Iterator[bytes]:
     try:
         blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
-        yield from map(str.encode, webencodings.iter_decode(blocks, "utf-8", LEGACY_BYTES)[0])
+        yield from map(str.encode, webencodings.iter_decode(blocks, "utf-8", "replace")[0])
     except OSError as error:
         raise unreadable(name, "log", error) from error
