@@ -57,6 +57,7 @@ def main(args: Namespace) -> int:
     motion, warnings = Motion.of(loaded.recordings[0], model)
     limits = configured_thresholds(model.robot, settings, proven_limits(model.robot, calibration))
     trial = Feasibility(motion, model, limits, settings.limits.continuous_window_s)
+    trial.check_resolution()
     uses = trial.breaches()
     breaches, slowing = [one for one in uses if one.is_over], trial.least_slowing()
     by_gravity = trial.gravity_breaches() if slowing is None else []

@@ -1,6 +1,6 @@
 """Whether an arm can follow a trajectory, and how much slower it would have to go."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model, TorqueTerms
+from torquewatch.monitor.commission.trajectory import sampling
 from torquewatch.monitor.kernel.estimate.drive import Term
 from torquewatch.records import MAX_READING, Array, Recording, ThresholdSet
 
@@ -16,6 +17,9 @@ HALVINGS = 14
 # The share by which dq may differ from what the positions show.
 SPEED_TOLERANCE = 0.1
 RESTING_M_S = 1e-3
+# A motion counts as seen at 50 Hz, with some jitter. Past the second, even its poses are unknown.
+FINE_S, COARSEST_S = 0.022, 0.26
+SAMPLE_FINELY = "Sample it at 50 Hz or more as the controller will run it, with 4 decimals or more"
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,14 @@ class Breach:
 
 @dataclass(frozen=True, eq=False)
 class Motion:
+    """`resolution_s` is, for each sample, the shortest time in which a change of speed shows."""
+
+    name: str
     t: Array
     q: Array
     dq: Array
     ddq: Array
+    resolution_s: Array
 
     @classmethod
     def of(cls, log: Recording, model: Model) -> tuple["Motion", list[str]]:
@@ -52,17 +60,42 @@ class Motion:
         log = log[np.diff(log.t, prepend=-np.inf) != 0]
         if len(log) < 3 or (np.diff(log.t) < 0).any():
             cause = "its time goes back" if len(log) >= 3 else "it has under 3 samples"
-            raise InputError(
-                log.name, cause, "Give a trajectory sampled at 50 Hz or more, in order"
-            )
+            raise InputError(log.name, cause, f"{SAMPLE_FINELY}, in order")
+        t, errors = sampling.unrounded_times(log.t), sampling.value_errors
         q = np.where(model.robot.wraps, np.unwrap(log.q, axis=0), log.q)
-        dq, warnings = np.gradient(q, log.t, axis=0, edge_order=2), []
+        # Whole turns that unwrapping adds would hide the decimals.
+        q_errors = np.maximum(errors(t, q), errors(t, log.q))
+        dq, warnings = sampling.derivative(t, q, q_errors, 1), []
+        values, value_errors, order = q, q_errors, 2
         if log.dq is not None:
             if np.linalg.norm(log.dq - dq) <= SPEED_TOLERANCE * np.linalg.norm(dq) + 1e-6:
-                dq = log.dq
+                dq, values, value_errors, order = log.dq, log.dq, errors(t, log.dq), 1
             else:
                 warnings.append(f"{log.name}: dq disagrees with the positions, so it is not used.")
-        return cls(log.t, q, dq, np.gradient(dq, log.t, axis=0, edge_order=2)), warnings
+        ddq = sampling.derivative(t, values, value_errors, order)
+        motion = cls(log.name, t, q, dq, ddq, sampling.resolution_s(t, q, value_errors, order))
+        if motion.resolution_s.max() > COARSEST_S:
+            raise motion.too_coarse()
+        return motion, warnings
+
+    def too_coarse(self) -> InputError:
+        k = int(self.resolution_s.argmax())
+        is_sparse = np.diff(self.t[max(k - 1, 0) : k + 2]).max() >= self.resolution_s[k]
+        seen = (
+            f"it is too sparse: near {self.t[k]:.2f} s its samples are "
+            f"{self.resolution_s[k]:.2g} s apart"
+            if is_sparse
+            else "its values are too coarse or too noisy"
+        )
+        return InputError(self.name, f"{seen}, which may hide a hard start", SAMPLE_FINELY)
+
+    def at_its_hardest(self) -> "Motion":
+        """Return it as if each change of speed were made as fast as can just be hidden."""
+        if self.resolution_s.max() <= FINE_S:
+            return self
+        # A change that falls between two samples is shared by both.
+        hidden = np.where(self.resolution_s > FINE_S, 2 * self.resolution_s / FINE_S, 1.0)
+        return replace(self, ddq=self.ddq * hidden[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +142,25 @@ class Feasibility:
                 found.append(Breach(limit, robot.joints[j], *map(float, figures)))
         return sorted(found, key=lambda breach: -breach.share)
 
+    @cached_property
+    def _hardest(self) -> "Feasibility":
+        motion = self.motion.at_its_hardest()
+        return self if motion is self.motion else replace(self, motion=motion)
+
+    def check_resolution(self) -> None:
+        """Refuse a motion that fits its limits only if nothing hard lies between its samples."""
+        if not self._is_over() and self._hardest._is_over():
+            raise self.motion.too_coarse()
+
+    def _is_over(self) -> bool:
+        return any(one.is_over for one in self.breaches())
+
     def least_slowing(self) -> float | None:
         """Return the factor on its duration that meets the torque and speed limits, if any does."""
 
         def fits(slowing: float) -> bool:
-            return all(one.share <= 1 or one.limit == "position" for one in self.breaches(slowing))
+            found = (one for trial in {self, self._hardest} for one in trial.breaches(slowing))
+            return all(one.share <= 1 or one.limit == "position" for one in found)
 
         first = next((k for k, slowing in enumerate(SLOWINGS) if fits(slowing)), None)
         if not first:

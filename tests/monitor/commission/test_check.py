@@ -146,3 +146,85 @@ def test_bad_input_is_refused_and_a_wrong_dq_is_not_believed(check):
     assert "time goes back" in check((t[::-1], q, dq))
     q[7, 2] = np.nan
     assert "sample 8" in check((t, q, dq))
+
+
+def trapezoid(hertz, acceleration, speed):
+    t, ramp = np.arange(0, 1 / speed + speed / acceleration + 0.5, 1 / hertz), speed / acceleration
+    a, b, c, d = (
+        np.maximum(t - 0.23 - at, 0) ** 2 / 2 for at in (0, ramp, 1 / speed, 1 / speed + ramp)
+    )
+    pose = np.array([0, -0.3, 0.3, -1.5, -1.5, 0])
+    return t, pose + np.outer(acceleration * (a - b - c + d), np.eye(6)[0])
+
+
+HARD, GENTLE = (28, 2), (1.1, 0.47)
+NAMES = [
+    f"{n}_joint"
+    for n in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
+]
+PLAIN = ["t", *(f"q{j}" for j in range(1, 7))]
+SAVED = {
+    "four decimals": lambda t, q: (PLAIN, t, q.round(4)),
+    "degrees with two": lambda t, q: (
+        ["t", *(f"{n} [deg]" for n in PLAIN[1:])],
+        t,
+        np.degrees(q).round(2),
+    ),
+    "whole milliseconds": lambda t, q: (PLAIN, t.round(3), q),
+    "encoder counts": lambda t, q: (PLAIN, t, (q * 2**16 / np.pi).round() * np.pi / 2**16),
+    "noise": lambda t, q: (PLAIN, t, q + np.random.default_rng(0).normal(0, 1e-5, q.shape)),
+    "the joints' names": lambda t, q: (["time_from_start", *NAMES[::-1]], t, q[:, ::-1]),
+    "numbered joints": lambda t, q: (["time", *(f"Joint {j}" for j in range(1, 7))], t, q),
+}
+
+
+@pytest.fixture
+def judge(tmp_path, capsys):
+    """Return the base's peak torque and the verdict, or the refusal."""
+
+    def run(names, t, q, robot="ur5e"):
+        np.savetxt(
+            tmp_path / "a.csv", np.c_[t, q], "%.12g", ",", header=",".join(names), comments=""
+        )
+        words = tmp_path / "a.csv", "--robot", robot, "--payload", 4, "--out", tmp_path / "b.csv"
+        if (status := main(["check", *map(str, words)])) == 2:
+            return capsys.readouterr().err
+        return np.abs(
+            np.genfromtxt(tmp_path / "b.csv", delimiter=",", names=True)["tau1"]
+        ).max(), status
+
+    return run
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize(("motion", "status"), [(HARD, 1), (GENTLE, 0)])
+def test_a_path_takes_the_same_torque_however_it_was_saved(judge, form, motion, status):
+    exact_nm, _ = judge(PLAIN, *trapezoid(480, *motion))
+    saved = judge(*SAVED[form](*trapezoid(480, *motion)))
+    assert saved == (pytest.approx(exact_nm, rel=0.03, abs=0.5), status)
+
+
+def test_a_path_too_coarse_to_show_a_hard_start_is_never_feasible(judge):
+    assert judge(PLAIN, *trapezoid(50, *HARD))[1] == 1
+    assert "too sparse" in judge(PLAIN, *trapezoid(10, *HARD))
+    assert "too sparse" in judge(["t [s]", *PLAIN[1:]], *trapezoid(2, *GENTLE))
+    t, q = trapezoid(500, *HARD)
+    assert "too coarse" in judge(PLAIN, t, q.round(2))
+    assert judge(PLAIN, *trapezoid(10, *GENTLE))[1] == 0
+
+
+def test_other_numbered_columns_are_not_taken_for_positions(judge):
+    assert "no columns of joint positions" in judge(
+        ["t", *(f"tau{j}" for j in range(1, 7))], *trapezoid(50, *GENTLE)
+    )
+
+
+@pytest.mark.parametrize("follower", ["elbow_joint", "wrist_3_joint"])
+def test_a_mimic_joint_within_the_chain_is_named(judge, tmp_path, follower):
+    start = f'<joint name="{follower}" type="revolute">'
+    text = read_urdf("ur5e").replace(
+        f'"{follower}" type="continuous"', f'"{follower}" type="revolute"'
+    )
+    (tmp_path / "a.urdf").write_text(text.replace(start, f'{start}<mimic joint="{NAMES[1]}"/>'))
+    refusal = judge(PLAIN, *trapezoid(50, *GENTLE), tmp_path / "a.urdf")
+    assert f"<mimic> joints ({follower} follows shoulder_lift_joint)" in refusal
