@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission.doctor import channels, health, rate
+from torquewatch.monitor.commission.doctor import channels, efforts, health, rate
 from torquewatch.monitor.commission.doctor.computed import find_computed
 from torquewatch.monitor.commission.doctor.explaining import explain, unknowns
 from torquewatch.monitor.commission.doctor.external import (
@@ -36,22 +36,44 @@ from torquewatch.monitor.commission.doctor.torques import (
     rough_factors,
 )
 from torquewatch.monitor.commission.doctor.trial import Trial
-from torquewatch.records import Recording
+from torquewatch.records import Mask, Recording
 
 Currents = Sequence[float | None] | None
 SATURATION_MARGIN = 0.98
 # What other units on all torques must take off the cost, as the search's mistakes must.
 COMMON_FACTOR_PRICE = 0.5
+# What taking one slow joint's angle for degrees must take off it.
+DEGREES_PRICE = 0.1
 NOT_CHECKED = "Signs, scales, order, mounting and lag cannot be checked until that is put right."
 
 
 def diagnose(recordings: Sequence[Recording], model: Model, currents: Currents = None) -> Diagnosis:
     """`currents` marks torques that are known to be amperes, with each Nm/A that is known too."""
+    limits, plain = model.robot.effort_limit, efforts.without_efforts(model)
+    if ((needed := efforts.own_weight(model)) > limits).any():
+        found = _diagnose(recordings, plain, currents)
+        too_low = efforts.too_low(model, needed, "the arm's own weight")
+        return replace(found, findings=[too_low, *found.findings])
+    found = _diagnose(recordings, model, currents)
+    misfits = any(finding.code is Code.MISFIT for finding in found.findings)
+    if (
+        misfits
+        and ((needed := efforts.usual_torque(recordings)) > limits).any()
+        and not (without := _diagnose(recordings, plain, currents)).findings
+    ):
+        return replace(without, findings=[efforts.too_low(model, needed, "this motion")])
+    return found
+
+
+def _diagnose(recordings: Sequence[Recording], model: Model, currents: Currents) -> Diagnosis:
     robot, period_s = model.robot, period_of(recordings)
     runs = [channels.unwrapped(run, robot) for run in unbroken_runs(recordings, period_s)]
     if held := list(rate.find_held(runs, robot.joints, period_s)):
         return Diagnosis(held, [NOT_CHECKED], Mends.none(model))
-    to_si, velocity_factor, notes = channels.find_units(runs, robot, period_s)
+    if wrapped := list(channels.find_unsigned(runs, robot.joints)):
+        return Diagnosis(wrapped, [NOT_CHECKED], Mends.none(model))
+    degrees = _in_degrees(runs, model, period_s)
+    to_si, velocity_factor, notes = channels.find_units(runs, robot, period_s, degrees)
     mends = replace(Mends.none(model), position_factor=to_si, velocity_factor=velocity_factor)
     if currents:
         mends = replace(mends, torque_factor=np.array([gain or 1.0 for gain in currents]))
@@ -79,6 +101,24 @@ def diagnose(recordings: Sequence[Recording], model: Model, currents: Currents =
     return Diagnosis(
         [*of_units, *findings, *levels, *slow], unknowns(trial), replace(offered, peak_nm=peaks)
     )
+
+
+def _in_degrees(runs: Sequence[Recording], model: Model, period_s: float) -> Mask:
+    """An endless joint's angle is large too, so for a slow joint the torques must bear that out."""
+    too_far, too_fast = channels.beyond_radians(runs, model.robot, period_s)
+    degrees = too_far | too_fast
+    if 2 * degrees.sum() > model.robot.n or not (too_far & ~too_fast).any():
+        return degrees
+
+    def cost(degrees: Mask) -> float:
+        factor = np.where(degrees, channels.DEGREE, 1.0)
+        seen = prepare([resample(replace(r, q=r.q * factor), model.torque_lag_s) for r in runs])
+        return Trial(seen, model, Mends.none(model)).cost if seen else np.inf
+
+    for j in np.flatnonzero(too_far & ~too_fast):
+        wound = degrees & (np.arange(model.robot.n) != j)
+        degrees = degrees if cost(degrees) + DEGREES_PRICE < cost(wound) else wound
+    return degrees
 
 
 def _in_si(run: Recording, mends: Mends) -> Recording:

@@ -1,14 +1,14 @@
 """What single channels show without a model: their wrapping, units, freezing and saturation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.commission.doctor.findings import Code
+from torquewatch.monitor.commission.doctor.findings import Code, Finding
 from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import Array, Mask, Recording
 
@@ -26,6 +26,8 @@ IDLE_LOAD_CHANGE, IDLE_TRAVEL, IDLING_SHARE = 0.01, 1e-3, 0.01
 RATIO_SPREAD = 0.5
 SATURATED_S = 0.1
 SATURATED_SHARE = 0.003
+# A wrap leaves this share of the range empty, with this many different readings on each side.
+EMPTY_SHARE, LEAST_LEVELS, NEAR_ZERO_SHARE = 0.6, 4, 0.01
 
 
 def resolution(values: Array) -> float:
@@ -62,18 +64,27 @@ def _chords(runs: Sequence[Recording], period_s: float) -> tuple[Array, Array | 
     return np.vstack(shown), np.vstack(reported) if len(reported) == len(runs) else None
 
 
-def find_units(
-    runs: Sequence[Recording], robot: Robot, period_s: float
-) -> tuple[Array, Array, list[tuple[int, Code, str]]]:
-    """Return the factors that put positions and velocities in SI, and why each is needed."""
-    shown, reported = _chords(runs, period_s)
+def _reach_and_speed(runs: Sequence[Recording], shown: Array) -> tuple[Array, Array]:
     reach = np.quantile(np.abs(np.vstack([run.q for run in runs])), 0.98, axis=0)
-    speed = np.quantile(np.abs(shown), 0.95, axis=0)
+    return reach, np.quantile(np.abs(shown), 0.95, axis=0)
+
+
+def beyond_radians(runs: Sequence[Recording], robot: Robot, period_s: float) -> tuple[Mask, Mask]:
+    """Return the joints that go too far for angles in radians, and those that go too fast."""
+    reach, speed = _reach_and_speed(runs, _chords(runs, period_s)[0])
     limit = np.maximum(np.abs(robot.position_limits).max(axis=1), math.tau)
     # An angle that was unwrapped may be a turn off.
     too_far = (reach > limit + math.tau) & (~robot.wraps | (reach > 8 * math.tau)) & (reach < 1100)
     too_fast = speed > 3 * np.clip(robot.speed_limit, 2.0, USUAL_SPEED)
-    degrees = (too_far | too_fast) & ~robot.slides
+    return too_far & ~robot.slides, too_fast & ~robot.slides
+
+
+def find_units(
+    runs: Sequence[Recording], robot: Robot, period_s: float, degrees: Mask
+) -> tuple[Array, Array, list[tuple[int, Code, str]]]:
+    """Return the factors that put positions and velocities in SI, and why each is needed."""
+    shown, reported = _chords(runs, period_s)
+    reach, speed = _reach_and_speed(runs, shown)
     # A joint near zero cannot tell, unless it moves as radians would.
     others = (degrees.sum() >= 2) & ~degrees & ~robot.slides
     others &= (speed < MOVING_RAD_S) | (2 * degrees.sum() >= robot.n)
@@ -119,6 +130,32 @@ def _velocity_factors(
     in_degrees = np.isclose(factors[known], DEGREE)
     usual = DEGREE if in_degrees.sum() > max(1, known.sum() / 2) else 1.0
     return np.where(known, factors, usual if known.any() else to_si)
+
+
+def find_unsigned(runs: Sequence[Recording], joints: Sequence[str]) -> Iterator[Finding]:
+    """Yield the readings that lie at both ends of a range from zero, and never between."""
+    for j, name in enumerate(joints):
+        for what, part in ("torque", "tau"), ("velocity", "dq"):
+            given = [values[:, j] for run in runs if (values := getattr(run, part)) is not None]
+            if not given or (values := np.concatenate(given)).min() * values.max() < 0:
+                continue
+            levels = np.unique(np.abs(values))
+            if len(levels) < 2 * LEAST_LEVELS:
+                continue
+            below = int(np.diff(levels).argmax()) + 1
+            if (
+                LEAST_LEVELS <= below <= len(levels) - LEAST_LEVELS
+                and levels[below] - levels[below - 1] > EMPTY_SHARE * levels[-1]
+                and levels[0] < NEAR_ZERO_SHARE * levels[-1]
+            ):
+                yield Finding(
+                    Code.MISFIT,
+                    name,
+                    f"Its {what} never changes sign, but wraps round from 0 to about "
+                    f"{levels[-1]:.4g}: a signed number is read as unsigned. Correct its type in "
+                    "the driver or the DBC file, such as int16 for uint16.",
+                )
+                break
 
 
 def _longest(flags: Mask, steps: Array) -> float:

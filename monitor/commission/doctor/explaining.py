@@ -61,8 +61,8 @@ def unknowns(trial: Trial) -> list[str]:
     if not trial.moves.any() or not trial.loaded.any():
         unknown.append("Without motion under load, a computed or external torque may not show.")
     unknown.append(
-        "A scale that is off by less than 2 times passes for the URDF's own error. Mistakes that "
-        "hardly change gravity's torques, as among light wrist joints, may pass too. The URDF of a "
-        "similar arm may pass, or show as a scale on every joint or as wrong zeros."
+        "A scale from 0.75 to 2, or from 0.5 on a light joint, passes for the URDF's own error. "
+        "Mistakes that hardly change gravity's torques, as among light wrist joints, may pass too. "
+        "The URDF of a similar arm may pass, or show as a scale on every joint or as wrong zeros."
     )
     return unknown

@@ -26,6 +26,8 @@ class Code(StrEnum):
     MISFIT = "misfit"
     EXTERNAL = "external"
     COMPUTED = "computed"
+    EFFORT = "effort"
+    CLOCK = "clock"
 
 
 @dataclass(frozen=True)

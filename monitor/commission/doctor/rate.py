@@ -14,12 +14,24 @@ LEAST_RATE_HZ = 45.0
 LEAST_CHANGES, LEAST_OWN_CHANGES = 3, 8
 # Readings that mostly come at least this many rows apart are held.
 HELD_ROWS = 1.5
+# Any logger has a hiccup now and then.
+LEAST_STALLS = 3
 
 
 def check_rows(period_s: float) -> list[Finding]:
     if period_s * LEAST_RATE_HZ <= 1:
         return []
     return [_slow(None, f"There are only {1 / period_s:.3g} new samples a second", period_s)]
+
+
+def check_clock(stalls: int) -> list[Finding]:
+    """`stalls` is how many bursts the logs' readers have given their spacing back."""
+    text = (
+        f"Samples are stamped when they arrive: {stalls} times the clock stalls and then comes in "
+        "a burst. Such times are repaired, but a contact during a stall is seen only after it. "
+        "Use the controller's own time, and a wired link that nothing else loads."
+    )
+    return [Finding(Code.CLOCK, None, text)] if stalls >= LEAST_STALLS else []
 
 
 def find_held(

@@ -9,6 +9,7 @@ from torquewatch.monitor.commission.doctor import gains
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
 from torquewatch.monitor.commission.doctor.search import fit_payload
 from torquewatch.monitor.commission.doctor.trial import SMALL_TOOL, WRONG_SCALE, Trial, rms
+from torquewatch.monitor.commission.doctor.weighing import by_load
 from torquewatch.records import Array, Mask, Payload
 
 # With a small tool allowed for, a wrong scale must still explain this much better.
@@ -20,6 +21,9 @@ TWINS_AGREE, TWINS_DIFFER, JOINTS_DIFFER = 1.8, 2.7, 3.5
 TOLD_SPREAD, TOLD_AMPERES_SPREAD = 0.2, 0.25
 # From tenths of a milliampere to a motor's torque before its gear.
 PLAUSIBLE_GAIN = (2e-4, 250.0)
+# Healthy joints that bear the arm read at least 0.87 of their URDF's torque, in RMS. Of those that
+# read less than the first of these, a gain is wrong if it is plainly under the second.
+WEAK_TORQUE, WEAK_GAIN = 0.88, 0.8
 PAYLOAD_SIGMAS = 3.0
 # The share by which a bare URDF misjudges a load; what another centre must take off the cost.
 WEIGHING_ERROR, PLAIN_GAIN = 0.15, 1.0
@@ -68,6 +72,8 @@ def judge_torques(trial: Trial, currents: Sequence[float | None] | None, common:
         wrong = ~given
     else:
         wrong = _wrong_alone(turned) if common == 1 else ~_right_as_read(turned, common)
+        if common == 1:
+            wrong = wrong | _too_weak(turned)
     best, spread = np.where(given, rough, 1.0), np.zeros(robot.n)
     if wrong.any():
         rough = np.where(wrong, rough, best)
@@ -134,6 +140,22 @@ def _wrong_alone(trial: Trial) -> Mask:
         if not trial.loaded[j] or is_near or as_read <= CLEARLY_BETTER * scaled:
             sizes[j] = 1.0
     return np.asarray((sizes != 1) | _wrong_by_friction(trial, sizes))
+
+
+def _too_weak(trial: Trial) -> Mask:
+    """A tool and friction only add torque, so a gain that is too low shows sooner than a high one.
+
+    It matters more as well, since every force is then larger than is stated. If all the joints
+    that bear the arm's weight read low, the others are taken to share it.
+    """
+    bears = trial.heavy & trial.moves
+    weak: Mask = bears & (rms(trial.tau) < WEAK_TORQUE * rms(trial.rigid))
+    if weak.any():
+        sizes = by_load(trial, np.zeros(len(weak), dtype=bool))
+        weak &= sizes.mean + sizes.spread < np.log(WEAK_GAIN)
+        if weak.any() and bears.sum() > 1 and (sizes.mean[bears] < np.log(WEAK_TORQUE)).all():
+            weak = np.ones(len(weak), dtype=bool)
+    return weak
 
 
 def _wrong_by_friction(trial: Trial, sizes: Array) -> Mask:
