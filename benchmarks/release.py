@@ -1,4 +1,4 @@
-"""The step and replay, beside those of the first release in the same run."""
+"""The step and replay, beside those of the last release in the same run."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_work import LearnedWork, PressStation, Region, Taught
 from torquewatch.config.settings import ForceBounds
 
-RELEASE = "09a379ace4cce6c3a3af54f9e352af5420b51017"
+RELEASE = "644b63701dc6c023dffd80b1c9a2354908ea970f"
 ROOT = Path(__file__).parents[1]
 ROUNDS = 31
 PLACES = 50
@@ -31,15 +31,16 @@ for _ in sys.stdin:
     step, start = tw.Monitor(robot, calibration).step, time.process_time()
     for t, q, dq, tau in samples:
         step(t, q, dq, tau)
-    middle = time.process_time()
+    middle, clock = time.process_time(), time.perf_counter()
     count = tw.replay(log, robot, calibration).samples
-    print((middle - start) / len(samples), (time.process_time() - middle) / count, flush=True)
+    replay = time.perf_counter() - clock, time.process_time() - middle
+    print((middle - start) / len(samples), *(s / count for s in replay), flush=True)
 """
 
 
 def checked_out() -> Path:
     """It is kept, so that its kernel is compiled only once."""
-    folder = ROOT / "build" / "release"
+    folder = ROOT / "build" / f"release-{RELEASE[:7]}"
     if not folder.is_dir():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         folder.mkdir(parents=True)
@@ -97,12 +98,13 @@ def main(work: Workload) -> None:
         workers = [start(checked_out(), saved), start(ROOT, saved), start(ROOT, working)]
         # In turns, so that a busy moment of the machine slows both alike.
         rounds = [list(map(one_round, workers)) for _ in range(ROUNDS)]
-    print(f"CPU time per sample beside the first release, median of {ROUNDS} rounds")
+    print(f"Time per sample beside the last release, median of {ROUNDS} rounds")
     release, plain, at_work = np.transpose(rounds, (1, 2, 0)) * 1e6
     for name, now, then in (
         ("live step", plain[0], release[0]),
         (f"live step, with {PLACES} places", at_work[0], release[0]),
         ("replay, with reading the CSV", plain[1], release[1]),
+        ("its CPU time, on all cores", plain[2], release[2]),
     ):
         times = f"{np.median(now):5.2f} us, release {np.median(then):5.2f} us"
         low, middle, high = np.quantile(now / then, [0.25, 0.5, 0.75])
