@@ -75,12 +75,11 @@ class Bursts:
         """Return the times that `retime` gives these, without a look at each steady sample."""
         with np.errstate(invalid="ignore", over="ignore"):
             steps = np.diff(t, prepend=self._stamp)
-        looked_at = np.zeros(len(t), bool)
-        if (pauses := np.flatnonzero(steps > PAUSE_S)).size:
-            # Repairs change the mean period by far less than this margin.
+            pauses = np.flatnonzero(steps > PAUSE_S)
             spans_s = t[pauses - 1] - t[(pauses - REMEMBERED_SAMPLES).clip(0)]
-            usual_s = spans_s / (REMEMBERED_SAMPLES - 1) * (pauses >= REMEMBERED_SAMPLES)
-            looked_at[pauses[~(steps[pauses] < 0.75 * PAUSE_PERIODS * usual_s)]] = True
+            # Repairs change the mean period by far less than this margin.
+            least_s = 0.9 * PAUSE_PERIODS * spans_s / (REMEMBERED_SAMPLES - 1)
+            looked_at = pauses[(pauses < REMEMBERED_SAMPLES) | ~(steps[pauses] < least_s)]
         times, taken = t.copy(), 0
 
         def samples(start: int, end: int) -> list[bytes]:
@@ -90,7 +89,7 @@ class Bursts:
                 rows[:, 1 + self._joints : 1 + 2 * self._joints] = dq[start:end]
             return [row.tobytes() for row in rows]
 
-        for row in (*np.flatnonzero(looked_at).tolist(), len(t)):
+        for row in (*looked_at.tolist(), len(t)):
             while taken < min(row + 1, len(t)):
                 if taken < row and not self._t < self._stamp:
                     self._recent.extend(samples(max(taken, row - REMEMBERED_SAMPLES), row))

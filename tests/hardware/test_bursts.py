@@ -77,3 +77,8 @@ def test_the_doctor_names_the_clock(tmp_path, clean, capsys):
     log = write_log(tmp_path / "a.csv", stalled(clean, 0.04))
     assert main(["doctor", str(log), "--robot", "demo", "--json"]) == 1
     assert [one["code"] for one in json.loads(capsys.readouterr().out)["findings"]] == ["clock"]
+
+
+def test_absurd_values_are_left_for_the_monitor_to_report(clean):
+    clean.t[[100, 300, 500]], clean.q[700], clean.dq[900] = (np.inf, np.nan, 1e308), np.inf, 1e308
+    np.testing.assert_array_equal(Bursts(7).retime_rows(clean.t, clean.q, clean.dq), clean.t)

@@ -66,6 +66,7 @@ TIMES = (
     "times",
     "timestamps",
     "time_from_start",
+    "time from start",
 )
 # Seconds and nanoseconds, as ROS 2 and ROS 1 name them.
 SPLIT_TIMES = (("sec", "nanosec"), ("secs", "nsecs"))
@@ -285,7 +286,7 @@ def _recognised(
     if not any(
         len(by_stem.get(stem, ())) > 1 for by_stem in found.values() for stem in STEMS[POSITION]
     ):
-        _take_bare_names(found, header, wanted)
+        _take_bare_names(found, header, wanted, place)
     front = _choose_front(found, wanted, header, place)
     stems = _stems(found[front])
     stems[TORQUE] = stems[TORQUE] if wanted.needs_torque else None
@@ -318,17 +319,22 @@ def _stems(by_stem: dict[str, dict[int | str, list[int]]]) -> list[str | None]:
 
 
 def _take_bare_names(
-    found: dict[str, dict[str, dict[int | str, list[int]]]], header: Header, wanted: Wanted
+    found: dict[str, dict[str, dict[int | str, list[int]]]],
+    header: Header,
+    wanted: Wanted,
+    place: str,
 ) -> None:
     """Planners title each position with its joint's name alone."""
-    joints = wanted.joints()
-    matched = match_names(header.names, joints) or []
+    joints, names = wanted.joints(), [name.replace(" ", "_") for name in header.names]
+    matched = match_names(names, joints) or []
     endings = tuple(name.lower() for name in wanted_names(joints))
     # By their numbers alone, tau1..tau6 would match as well.
     if matched and all(name.endswith(endings) or BARE_JOINT.fullmatch(name) for name in matched):
         found.setdefault("", {})["position"] = {
-            name: [k for k, own in enumerate(header.names) if own == name] for name in matched
+            name: [k for k, own in enumerate(names) if own == name] for name in matched
         }
+    elif 0 < len(missing := [name for name in endings if name not in names]) < len(endings):
+        raise InputError(place, f"missing columns: {', '.join(missing)}", "Give every joint one")
 
 
 def _choose_front(

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class TableLog(ColumnLog):
             while ahead:
                 text, job = ahead.popleft()
                 ahead.extend(itertools.islice(jobs, 1))
-                if (values := job.result()) is None:
+                if (values := self._values_of(job.result(), wanted)) is None:
                     yield self._parse_rows(text, wanted)
                 else:
                     self._line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
@@ -127,7 +128,8 @@ class TableLog(ColumnLog):
         self._line += len(lines) - 1
         return np.array(rows, dtype=float).reshape(-1, len(wanted))
 
-    def _parse_with_arrow(self, text: bytes, wanted: list[int]) -> Array | None:
+    def _parse_with_arrow(self, text: bytes, wanted: list[int]) -> Any:
+        """Return Arrow's table, or None. It does no more, since the kernel holds Python's lock."""
         import pyarrow.csv
 
         found, names = self._found, list(map(str, dict.fromkeys(wanted)))
@@ -136,7 +138,7 @@ class TableLog(ColumnLog):
         if found.separator == " ":
             text = (b"\n" + SPACES.sub(b" ", text)).replace(b" \n", b"\n").replace(b"\n ", b"\n")
         try:
-            table = pyarrow.csv.read_csv(
+            return pyarrow.csv.read_csv(
                 pyarrow.BufferReader(text),
                 pyarrow.csv.ReadOptions(
                     column_names=list(map(str, range(found.width))),
@@ -153,9 +155,13 @@ class TableLog(ColumnLog):
             )
         except pyarrow.ArrowException:
             return None
+
+    def _values_of(self, table: Any, wanted: list[int]) -> Array | None:
+        if table is None:
+            return None
         values = np.array([table[str(column)].to_numpy() for column in wanted]).T
         # A row of bare separators has no time, and only the slow way tells it from a damaged one.
-        return values if found.columns.sparse or not np.isnan(values[:, 0]).any() else None
+        return values if self._columns.sparse or not np.isnan(values[:, 0]).any() else None
 
     def _parse_row(self, row: list[str], wanted: list[int]) -> list[float] | None:
         """Return None for another publisher's row."""

@@ -174,6 +174,7 @@ SAVED = {
     "encoder counts": lambda t, q: (PLAIN, t, (q * 2**16 / np.pi).round() * np.pi / 2**16),
     "noise": lambda t, q: (PLAIN, t, q + np.random.default_rng(0).normal(0, 1e-5, q.shape)),
     "the joints' names": lambda t, q: (["time_from_start", *NAMES[::-1]], t, q[:, ::-1]),
+    "names as words": lambda t, q: (["Time", *(n.replace("_", " ") for n in NAMES)], t, q),
     "numbered joints": lambda t, q: (["time", *(f"Joint {j}" for j in range(1, 7))], t, q),
 }
 
