@@ -183,6 +183,9 @@ class Log(ABC):
         estimates, estimated = not self.has_velocity, 0
         for block in blocks:
             if isinstance(block, Notice):
+                if block is NEW_EPISODE:
+                    # The arm has been moved in between, which is no travel at a velocity of zero.
+                    velocity = VelocityCheck(self.joint_count)
                 estimates |= block.kind is NoticeKind.NO_VELOCITY
                 yield block
                 continue

@@ -11,8 +11,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from tests.hardware.test_arrays import flat, npz, parquet, read
-from tests.support import write_log
-from torquewatch import InputError, load_settings
+from tests.support import stops, write_log
+from torquewatch import InputError, load_settings, replay
 
 
 @pytest.fixture
@@ -108,6 +108,8 @@ def data_set(folder, joints, *files):
 
 def test_a_data_set_gives_every_sample_with_a_break_between_episodes(tmp_path, clean, robot):
     episodes = clean[900:1000], clean[:100], clean[500:600]
+    for rows in slice(997, 1000), slice(3):  # The arm rests at both sides of the break.
+        clean.dq[rows], clean.q[rows] = 0, clean.q[rows][0] + 1e-6 * np.arange(3)[:, None]
     log, _ = read(data_set(tmp_path / "set", robot.joints, episodes[:2], episodes[2:]))
     assert (log.rows()[:, 1:] == np.vstack([one.rows()[:, 1:] for one in episodes])).all()
     assert np.diff(log.t)[[98, 99, 100, 199]] == pytest.approx([0.004, 1, 0.004, 1])
@@ -163,3 +165,12 @@ def test_an_empty_settings_file_is_named(tmp_path, capsys, text, is_named):
     (tmp_path / "cell.toml").write_text(text)
     load_settings(tmp_path / "cell.toml")
     assert ("cell.toml: this settings file is empty" in capsys.readouterr().err) == is_named
+
+
+def test_each_episode_is_watched_by_itself(tmp_path, clean, robot, calibration):
+    clean.tau[1850:, 1] += 30
+    folder = data_set(tmp_path, robot.joints, [clean[800:1600], clean[:800]], [clean[1600:]])
+    result = replay(folder, robot, calibration)
+    assert (result.samples, result.warnings[1:]) == (len(clean), [])
+    ((cause, start_s),) = [(event.cause, event.start_s) for event in stops(result.events)]
+    assert (cause, start_s) == ("collision", pytest.approx(2 * (799 / 250 + 1) + 1, abs=0.03))

@@ -7,13 +7,14 @@ import numpy as np
 
 from torquewatch.config.settings import Settings
 from torquewatch.hardware.logs.formats import LogLike
-from torquewatch.hardware.logs.log import Log
+from torquewatch.hardware.logs.log import NEW_EPISODE, Log
 from torquewatch.loading import CalibrationLike, RobotLike, as_robot, make_monitor, usual_angles
 from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.kernel.estimate.constants import SETTLING_S
 from torquewatch.monitor.permit.freshness import MAX_TIME_S
 from torquewatch.monitor.setup.defaults import calibration_warnings
+from torquewatch.monitor.stored import LAYOUT
 from torquewatch.offline.opening import open_for, recorded_calibration, recorded_settings
 from torquewatch.records import Event, Notice, NoticeKind, StoppingForces
 
@@ -21,6 +22,11 @@ from torquewatch.records import Event, Notice, NoticeKind, StoppingForces
 RATE_TOLERANCE = 2.0
 # A log says little if less of it than this was watched, beyond the filters' settling.
 WATCHED_SHARE, LEAST_WATCHED_S = 0.9, 0.5
+# What a monitor forgets between a data set's episodes, so that the next sample is its first.
+OF_LAST_SAMPLE = {
+    name: LAYOUT[name]
+    for name in ("clock.samples", "clock.unbroken", "clock.settled", "history.count")
+}
 KEPT_CALIBRATION = (
     "This replay keeps the one that it was given. A replay that is given none follows the run."
 )
@@ -99,10 +105,13 @@ def play(
     first, passed_over = monitor.calibration, []
     # A checkpoint brings along those of the run before it.
     monitor.forget_stopping_forces()
+    unused = monitor.checkpoint().memory
     for block in log.blocks():
         is_change = isinstance(block, Notice) and block.kind is NoticeKind.CALIBRATION
         if is_change and first != recorded_calibration(log):
             passed_over = [f"The run changed its calibration in {log.name}. {KEPT_CALIBRATION}"]
+        elif block is NEW_EPISODE:
+            monitor.restore(replace(monitor.checkpoint(), memory=unused), OF_LAST_SAMPLE)
         elif isinstance(block, Notice):
             is_brief = block.kind is NoticeKind.SILENCE and 0 < block.seconds <= monitor.timeout_s
             if block.kind not in ignored and not is_brief:

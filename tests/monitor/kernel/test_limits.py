@@ -98,7 +98,7 @@ def test_check_allows_the_limit_that_the_calibration_stored(calibration, log, tm
         breaches = json.loads(capsys.readouterr().out)["breaches"]
         return next(abs(one["allowed"]) for one in breaches if one["joint"] == "shoulder_lift")
 
-    raised_nm = allowed_nm(calibration) + 5
+    raised_nm = 1.5 * (allowed_nm(calibration) + 4)
     raised = msgspec.structs.replace(calibration, peak_nm={"shoulder_lift": raised_nm})
     assert allowed_nm(raised) == raised_nm
 
