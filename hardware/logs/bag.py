@@ -16,6 +16,7 @@ from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.bag_parts import Parts, count_parts, parts_in
+from torquewatch.hardware.logs.chunks import check_chunks
 from torquewatch.hardware.logs.log import SHUTDOWN_S, silence
 from torquewatch.hardware.logs.messages import FILL_EFFORT, Message, MessageLog
 from torquewatch.hardware.logs.names import mismatch
@@ -70,11 +71,14 @@ class BagLog(MessageLog):
             if size > MAX_METADATA_BYTES:
                 cause = f"its metadata.yaml is over {MAX_METADATA_BYTES >> 20} MB"
                 raise InputError(self.name, cause, "Move it away: the bag opens without it")
+            for file in path.glob("*.mcap"):
+                check_chunks(file)
             return rosbag2.Reader(path)
         else:
             # The recorder writes that file only when it is stopped in good order.
             self._kind, files = parts_in(path)
         for file in files:
+            check_chunks(file)
             if (journal := Path(f"{file}-wal")).is_file() and journal.stat().st_size:
                 self._warn(f"what is still in {journal.name} is not read. Open it once in sqlite3.")
         return Parts(READERS[self._kind], files)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
-from mcap.records import Channel, McapRecord, Message, Metadata
-from mcap.stream_reader import StreamReader
+from mcap.records import Channel, Chunk, McapRecord, Message, Metadata
+from mcap.stream_reader import StreamReader, breakup_chunk
 
 from torquewatch.config.section import Positive
 from torquewatch.config.settings import parse_settings
@@ -128,9 +128,17 @@ class McapLog(Log):
             self.has_velocity = self.checkpoint.has_velocity
 
     def _read_records(self) -> Iterator[McapRecord]:
-        reader = StreamReader(self._file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
+        reader = StreamReader(
+            self._file, emit_chunks=True, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES
+        )
         try:
-            yield from reader.records
+            for record in reader.records:
+                if not isinstance(record, Chunk):
+                    yield record
+                elif record.uncompressed_size > MAX_RECORD_BYTES:
+                    raise ValueError("no recorder writes so large a chunk")
+                else:
+                    yield from breakup_chunk(record, validate_crc=True)
         except Exception:  # A cut surfaces in the parser, the checksum or the decompressor.
             unread = self._size - self._file.tell()
             what = f"damaged, {unread} bytes before its end" if unread else "cut off"

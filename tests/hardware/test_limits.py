@@ -120,6 +120,14 @@ PAST = {
     "line.csv": (lambda _: "1," * 5_000_000, "a line is over 256 kB"),
     "wide.csv": (lambda _: ("1," * 100_000 + "1\n") * 20, "over 5,000 columns"),
     "metadata.bag": (long_metadata, "metadata.yaml is over 2 MB"),
+    "chunk.mcap": (
+        lambda _: b"\x89MCAP0\r\n" + struct.pack("<BQ16xQ", 6, 40, 4 << 30) + bytes(99),
+        "unpacks to over 512 MB",
+    ),
+    "chunk.bag": (
+        lambda _: b"#ROSBAG V2.0\n" + struct.pack("<2I5s2I", 13, 9, b"size=", 3 << 30, 0),
+        "unpacks to over 512 MB",
+    ),
     "key.toml": (lambda _: "a." * 100_000 + "a = 1", "a key has over 16 parts"),
     "quoted key.toml": (lambda _: "[" + '"a" . ' * 30_000 + "a]", "a key has over 16 parts"),
     "integer.toml": (lambda _: "version = " + "1" * 5000, "over 200 characters"),
