@@ -31,9 +31,9 @@ for _ in sys.stdin:
     step, start = tw.Monitor(robot, calibration).step, time.process_time()
     for t, q, dq, tau in samples:
         step(t, q, dq, tau)
-    middle, clock = time.process_time(), time.perf_counter()
+    middle, clock, own = time.process_time(), time.perf_counter(), time.thread_time()
     count = tw.replay(log, robot, calibration).samples
-    replay = time.perf_counter() - clock, time.process_time() - middle
+    replay = time.perf_counter() - clock, time.process_time() - middle, time.thread_time() - own
     print((middle - start) / len(samples), *(s / count for s in replay), flush=True)
 """
 
@@ -105,6 +105,7 @@ def main(work: Workload) -> None:
         (f"live step, with {PLACES} places", at_work[0], release[0]),
         ("replay, with reading the CSV", plain[1], release[1]),
         ("its CPU time, on all cores", plain[2], release[2]),
+        ("of that, the monitor's thread", plain[3], release[3]),
     ):
         times = f"{np.median(now):5.2f} us, release {np.median(then):5.2f} us"
         low, middle, high = np.quantile(now / then, [0.25, 0.5, 0.75])
