@@ -7,6 +7,7 @@ export OPENBLAS_NUM_THREADS ?= 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-live test-api test-production test-offline test-permit test-recordings
+.PHONY: test-lowest
 .PHONY: mutants lint bench kills vcan fastdds arm wheel-check wheelhouse lock
 
 demo: $(READY)
@@ -39,6 +40,23 @@ test-permit: $(READY)
 
 test-recordings: $(READY)
 	$(BIN)/pytest -m recordings $(ON_TWO_CORES)
+
+# The lowest versions that pyproject.toml allows. The tools that run the tests stay the newest.
+LOWEST := build/lowest
+test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/$(LOWEST)/kernel
+test-lowest:
+	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--only-binary :all: --extra ros2 --no-deps pyproject.toml --output-file $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
+		--constraint $(LOWEST)/bounds.txt --editable '.[dev]'
+	$(LOWEST)/bin/python -c 'import torquewatch as t; t.Monitor(t.load_robot("demo"))'
+ifdef TESTS
+	$(LOWEST)/bin/pytest -m "not recordings" $(TESTS)
+else
+	$(MAKE) --no-print-directory test BIN=$(LOWEST)/bin READY=
+endif
 
 mutants: $(READY)
 	$(BIN)/python -m tests.monitor.permit.mutants
