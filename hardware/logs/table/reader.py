@@ -157,9 +157,12 @@ class TableLog(ColumnLog):
             return None
 
     def _values_of(self, table: Any, wanted: list[int]) -> Array | None:
-        if table is None:
+        if table is None or not table.num_rows:
             return None
-        values = np.array([table[str(column)].to_numpy() for column in wanted]).T
+        # Column by column is how the checks that follow read fastest.
+        batches = table.select(list(map(str, wanted))).to_batches()
+        parts = (one.to_tensor(null_to_nan=True, row_major=False) for one in batches if len(one))
+        values = np.hstack([part.to_numpy().T for part in parts]).T
         # A row of bare separators has no time, and only the slow way tells it from a damaged one.
         return values if self._columns.sparse or not np.isnan(values[:, 0]).any() else None
 
