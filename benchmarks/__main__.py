@@ -3,6 +3,7 @@ from benchmarks import (
     detection,
     endurance,
     full_bus,
+    jobs,
     latency,
     memory,
     production,
@@ -17,6 +18,7 @@ work = Workload()
 detection.main()
 stopping_force.main()
 production.main()
+jobs.main()
 contacts.main()
 endurance.main()
 speed.main(work)

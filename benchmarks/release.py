@@ -12,13 +12,20 @@ from msgspec.structs import replace
 
 from benchmarks.workload import URDF, Workload
 from torquewatch.config.calibration import Calibration
-from torquewatch.config.calibration_work import LearnedWork, PressStation, Region, Taught
+from torquewatch.config.calibration_work import (
+    Cell,
+    Effort,
+    LearnedWork,
+    PressStation,
+    Region,
+    Taught,
+)
 from torquewatch.config.settings import ForceBounds
 
 RELEASE = "644b63701dc6c023dffd80b1c9a2354908ea970f"
 ROOT = Path(__file__).parents[1]
 ROUNDS = 31
-PLACES = 50
+PLACES, CELLS = 50, 3000
 LOG_MINUTES = 2
 # It runs in either tree, so it uses only what was released. Each line of input asks for a round.
 WORKER = """
@@ -77,11 +84,35 @@ def with_places(work: Workload) -> Calibration:
     return replace(work.calibration, work=LearnedWork(presses=presses, taught=taught))
 
 
+def with_memory(work: Workload) -> Calibration:
+    """Cells all along the arm's path, so that one of each sort is always in force."""
+    rows, n = np.linspace(0, len(work.loop) - 1, CELLS).astype(int), work.robot.n
+    q, dq = work.loop.q[rows], work.loop.dq[rows]
+    headings = dq / np.linalg.norm(dq, axis=1, keepdims=True).clip(1e-9)
+    states = [
+        Cell(q=pose.tolist(), heading=heading.tolist(), seen=9, visits=9)
+        for pose, heading in zip(q, headings, strict=True)
+    ]
+    box = {"torques": np.eye(3, n).tolist(), "low": [0.0] * 3, "high": [5.0] * 3}
+    effort = Effort(
+        region=Region(centre=[0.0] * n, reach=[3.0] * n, tip_m=(0, 0, 0)),
+        seen=9,
+        visits=9,
+        kind="process",
+        usual_n=(0, 0, -20),
+        force_n=20,
+        cells=[replace(cell, **box) for cell in states[::2]],
+    )
+    floors = [replace(cell, floors=[[2.0] * n] * 5) for cell in states[1::2]]
+    return replace(work.calibration, work=LearnedWork(efforts=[effort], floors=floors))
+
+
 def main(work: Workload) -> None:
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         work.write_log(log := Path(scratch) / "log.csv", LOG_MINUTES)
         work.calibration.save(saved := Path(scratch) / "arm.json")
         with_places(work).save(working := Path(scratch) / "working.json")
+        with_memory(work).save(remembering := Path(scratch) / "remembering.json")
 
         def start(tree: Path, calibration: Path) -> subprocess.Popen[str]:
             command = [sys.executable, "-P", "-c", WORKER, URDF, log, calibration]
@@ -95,14 +126,18 @@ def main(work: Workload) -> None:
             print(file=worker.stdin, flush=True)
             return list(map(float, worker.stdout.readline().split()))
 
-        workers = [start(checked_out(), saved), start(ROOT, saved), start(ROOT, working)]
+        workers = [
+            start(checked_out(), saved),
+            *(start(ROOT, one) for one in (saved, working, remembering)),
+        ]
         # In turns, so that a busy moment of the machine slows both alike.
         rounds = [list(map(one_round, workers)) for _ in range(ROUNDS)]
     print(f"Time per sample beside the last release, median of {ROUNDS} rounds")
-    release, plain, at_work = np.transpose(rounds, (1, 2, 0)) * 1e6
+    release, plain, at_work, recalling = np.transpose(rounds, (1, 2, 0)) * 1e6
     for name, now, then in (
         ("live step", plain[0], release[0]),
         (f"live step, with {PLACES} places", at_work[0], release[0]),
+        (f"live step, with {CELLS} cells", recalling[0], release[0]),
         ("replay, with reading the CSV", plain[1], release[1]),
         ("its CPU time, on all cores", plain[2], release[2]),
         ("of that, the monitor's thread", plain[3], release[3]),

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from torquewatch.config.calibration_parts import Part, Sizes
+from torquewatch.config.settings import Vector
 
 
 class Accuracy(Part, frozen=True, kw_only=True):
@@ -30,6 +31,15 @@ class Touch(Part, frozen=True, kw_only=True):
     end_s: float
 
 
+class FalseStop(Part, frozen=True, kw_only=True):
+    """A stop in the calibration's own recordings, under a memory that had not seen that part."""
+
+    recording: str
+    t_s: float
+    cause: str
+    tip_m: Vector
+
+
 class Report(Part, frozen=True, kw_only=True):
     """How good the calibration is. Detection does not read it."""
 
@@ -43,3 +53,4 @@ class Report(Part, frozen=True, kw_only=True):
     # What `doctor` found wrong with the recordings, and the fit was made in spite of.
     mistakes: list[str] = msgspec.field(default_factory=list)
     touches: list[Touch] | UnsetType = UNSET
+    false_stops: list[FalseStop] | UnsetType = UNSET

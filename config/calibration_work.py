@@ -1,9 +1,9 @@
 """What a calibration knows of the work: the stations that it found, and what it was taught."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from torquewatch.config.calibration_parts import Part, Sizes, Values
 from torquewatch.config.settings import ForceBounds, Mass, Vector
@@ -30,14 +30,52 @@ class LoadStation(Station, frozen=True, kw_only=True):
     after_kg: Mass
     # The load need not change here, as it often did not.
     optional: bool = msgspec.field(name="either")
+    # The load after it varies by this much to each side.
+    spread_kg: Mass | UnsetType = UNSET
 
 
 class PressStation(Station, frozen=True, kw_only=True):
-    """Forces are those on the tool, at `at_m` and along the tip link's axes."""
+    """Only older calibrations have these.
+
+    Forces are those on the tool, at `at_m` and along the tip link's axes.
+    """
 
     at_m: Vector
     usual_n: Vector
     expect_n: ForceBounds
+
+
+class Cell(Part, frozen=True, kw_only=True):
+    """What is expected near one state. It has either `torques` or `floors`.
+
+    Attributes:
+        heading: the direction of travel, in joint positions.
+        torques: each is allowed by an amount between its `low` and its `high`.
+        floors: for each band, the least contact threshold of each joint.
+    """
+
+    q: Values
+    heading: Values
+    seen: int
+    visits: int
+    torques: Annotated[list[Values], Meta(max_length=3)] = msgspec.field(default_factory=list)
+    low: Values = msgspec.field(default_factory=list)
+    high: Values = msgspec.field(default_factory=list)
+    floors: list[Sizes] = msgspec.field(default_factory=list)
+
+
+class Effort(Station, frozen=True, kw_only=True):
+    """A stretch of the path on which something recurs.
+
+    Attributes:
+        usual_n: the force on the tool where it is greatest, along the tip link's axes.
+        force_n: the most that its cells allow.
+    """
+
+    kind: Literal["press", "process", "slight force"]
+    usual_n: Vector
+    force_n: float
+    cells: list[Cell]
 
 
 class Taught(Part, frozen=True, kw_only=True):
@@ -66,10 +104,14 @@ class LearnedWork(Part, frozen=True, kw_only=True):
     loads: list[LoadStation] = msgspec.field(default_factory=list)
     presses: list[PressStation] = msgspec.field(default_factory=list)
     taught: list[Taught] = msgspec.field(default_factory=list)
+    efforts: list[Effort] | UnsetType = UNSET
+    floors: list[Cell] | UnsetType = UNSET
+    # How far a load that the program signals is from the true one.
+    signal_spread_kg: Mass | UnsetType = UNSET
 
     @property
-    def stations(self) -> list[LoadStation | PressStation]:
-        return [*self.loads, *self.presses]
+    def stations(self) -> list[LoadStation | PressStation | Effort]:
+        return [*self.loads, *self.presses, *(self.efforts or ())]
 
     @property
     def levels_kg(self) -> list[float]:

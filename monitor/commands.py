@@ -215,6 +215,7 @@ class Commands:
     def _carry(self, payload: Payload) -> None:
         self.in_force = self.in_force.carrying(payload)
         pack_masses(self._setup, self.in_force.model, self.in_force.sensor)
+        self._setup.work.signal_spread_kg = self.in_force.signal_spread_kg
 
     def _do_without_velocity(self) -> None:
         self.in_force = self.in_force.without_velocity()

@@ -7,6 +7,7 @@ import numpy as np
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
 from torquewatch.monitor.kernel.allow.expected import MAX_PLACES
+from torquewatch.monitor.kernel.allow.memory import MAX_CELLS, NO_CELL
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, PRICED
 from torquewatch.monitor.kernel.intake.alignment import HISTORY
 from torquewatch.monitor.kernel.state import FIELDS, KernelState
@@ -88,6 +89,8 @@ def load_memory(state: KernelState, stored: bytes, layout: Layout, joints: int) 
             0 <= place < MAX_PLACES for place in (*state.expected.place, state.stations.visited)
         )
         and NO_ALLOWANCE <= state.budget.unseen < PRICED
+        and 0 <= state.recall.cell < MAX_CELLS
+        and NO_CELL <= state.recall.floored < MAX_CELLS
         and -1 <= state.touch.link < joints
         and all(0 <= joint < joints for joint in (state.ceiling.joint, state.hard_stop.blow_joint))
         and all(

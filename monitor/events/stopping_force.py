@@ -16,6 +16,7 @@ RAISED_SHARE = 0.25
 WARNED_TIME_SHARE = 0.05
 UNCALIBRATED = "there is no calibration"
 NO_TORQUES = "no usable torques have come"
+RECOVERING = "a recovery is under way"
 WEAK_LEVER = "a force against this motion has little lever on the joints"
 
 
@@ -23,6 +24,7 @@ def stopping_force_of(state: KernelState, ceiling_n: float, is_calibrated: bool)
     budget, force_n = state.budget, stated_force(state)
     if math.isinf(force_n):
         reason = Allowance.DRIVES_OFF.reason if state.power.limp else NO_TORQUES
+        reason = RECOVERING if state.recovery.left_s > 0 else reason
         return StoppingForce(None, None, {}, ceiling_n, reason)
     parts = {Allowance(k).name.lower(): round(n, 1) for k, n in enumerate(budget.parts_n.tolist())}
     return StoppingForce(

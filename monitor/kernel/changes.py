@@ -9,6 +9,7 @@ from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.ceiling import forget_unforgiven
 from torquewatch.monitor.kernel.allow.handover import begin_handover
 from torquewatch.monitor.kernel.allow.loads import hold, seems_to_hold_another
+from torquewatch.monitor.kernel.allow.memory import NO_CELL
 from torquewatch.monitor.kernel.allow.step import is_guided
 from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals
 from torquewatch.monitor.kernel.estimate.payload import clear_window
@@ -108,6 +109,8 @@ def end_guiding(setup: Setup, state: KernelState) -> None:
 
 def forget_work(state: KernelState) -> None:
     """Call this once the places have changed."""
+    state.recall.memory[:] = state.excess.memory[:] = 0.0
+    state.recall.floored = NO_CELL
     state.expected.memory[:] = state.links.held_kg = state.handover.left_s = 0.0
     state.handover.paused = state.handover.reverted = False
     state.stations.visited = state.stations.current = state.stations.load_known = False

@@ -11,6 +11,8 @@ from torquewatch.monitor.kernel.allow.friction import Adaptation
 from torquewatch.monitor.kernel.allow.guiding import Guiding
 from torquewatch.monitor.kernel.allow.handover import Handover
 from torquewatch.monitor.kernel.allow.hard_stop import HardStop
+from torquewatch.monitor.kernel.allow.loads import Excess
+from torquewatch.monitor.kernel.allow.memory import NO_CELL, Cells, Recall
 from torquewatch.monitor.kernel.allow.mute import Power
 from torquewatch.monitor.kernel.allow.places import Stations, Work
 from torquewatch.monitor.kernel.allow.profile import Program
@@ -58,6 +60,7 @@ class Setup(Record):
     work: Work
     halt_timeout_s: float
     stopping: int  # The set of causes that stop the arm.
+    cells: Cells
 
 
 class KernelState(Record):
@@ -77,6 +80,8 @@ class KernelState(Record):
     handover: Handover
     expected: Expected
     stations: Stations
+    recall: Recall
+    excess: Excess
     program: Program
     observer: Observer
     wrench: ToolWrench
@@ -102,6 +107,7 @@ def new_state(joints: int) -> KernelState:
     """Return the memory of a kernel that has seen no sample."""
     state = KernelState()
     state.actuators.weak_joint = state.touch.link = state.touch.on_tool = -1
+    state.recall.floored = NO_CELL
     state.ceiling.level_n, state.budget.unseen = np.inf, NO_ALLOWANCE
     forget_wrench(state.wrench)
     state.display.values[1 + 5 * joints :] = np.nan
@@ -131,6 +137,8 @@ SIGNAL_FIELDS = {
     "wrench_sigma": "wrench.sigma",
     "features": "features.values",
     "threshold": "thresholds.collision",
+    "contact": "thresholds.contact",
+    "guided": "guiding.is_on",
     "gravity_sigma": "thresholds.gravity_sigma",
 }
 FIELDS = {name: (word, kind) for name, word, kind in fields_of(KernelState.dtype)}

@@ -10,6 +10,7 @@ from torquewatch.monitor.kernel.allow.coverage import update_gravity_sigma, wide
 from torquewatch.monitor.kernel.allow.friction import adapt
 from torquewatch.monitor.kernel.allow.guiding import check_guided_speed, check_hand
 from torquewatch.monitor.kernel.allow.hard_stop import read_raw, report_blow
+from torquewatch.monitor.kernel.allow.memory import raise_to_floors
 from torquewatch.monitor.kernel.allow.mute import (
     check_blindness,
     check_creep,
@@ -139,6 +140,8 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> bool:
     update_thresholds(arm, setup.tuning, drives, state.adaptation, features, thresholds)
     allow_ringing(arm, clock, observer, state.swings, thresholds)
     weigh_evidence(arm, setup.tuning, observer, thresholds)
+    if setup.cells.count:
+        raise_to_floors(arm, setup.cells, state.recall, thresholds, clock.dt)
     return is_blow
 
 

@@ -12,10 +12,16 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from torquewatch.config.calibration import Coverage, Thresholds
-from torquewatch.config.calibration_work import LearnedWork, LoadStation, PressStation, Taught
+from torquewatch.config.calibration_work import (
+    Effort,
+    LearnedWork,
+    LoadStation,
+    PressStation,
+    Taught,
+)
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
 from torquewatch.monitor.kernel.estimate.constants import THRESHOLD_SIGMAS
 from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.adjustable import most_scale
@@ -148,12 +154,17 @@ def _loose_places(new: InForce, basis: InForce) -> Iterator[str]:
             yield f"its {name} allows {force_n:.0f} N, and the ceiling is {most_n:.0f} N"
         if isinstance(place, Taught) and force_n > ROUNDING * place.force_n + 1:
             yield f"its {name} allows {force_n:.0f} N, but is shown as {place.force_n:.0f} N"
-        if (reach_rad := max(place.region.reach)) > most_rad:
+        if (reach_rad := max(place.region.reach)) > most_rad and not isinstance(place, Effort):
             yield f"its {name} reaches {reach_rad:.1f} rad from its centre, so it is no place"
         if isinstance(place, PressStation) and math.hypot(*place.at_m) > ceilings.reach_m:
             yield f"its press acts over {ceilings.reach_m:g} m from the tip"
     work, before = _work(new), _work(basis)
+    if _floor_n(work, new) > max(ceiling_n, _floor_n(before, basis)):
+        yield f"its memory raises a threshold to over {ceiling_n:.0f} N"
     load = Payload(work.levels_kg[-1], work.centre_m)
+    spreads_kg = [work.signal_spread_kg, *(station.spread_kg for station in work.loads)]
+    if 2 * max(kg or 0.0 for kg in spreads_kg) * STANDARD_GRAVITY_M_S2 > most_n:
+        yield f"its loads vary by over {most_n:.0f} N"
     is_known = load == Payload(before.levels_kg[-1], before.centre_m)
     if not is_known and (refusal := ceilings.refuse_payload(load)):
         yield f"its stations hand over too much. {refusal.rstrip('.')}"
@@ -175,14 +186,34 @@ def _force_n(place: Known, in_force: InForce) -> float:
         return abs(place.after_kg - place.before_kg) * weight_n_kg
     if isinstance(place, PressStation):
         return float(np.abs([place.expect_n.x, place.expect_n.y, place.expect_n.z]).max())
-    corners = np.array(list(itertools.product(*zip(place.low, place.high, strict=True))))
+    boxes = place.cells if isinstance(place, Effort) else [place]
+    torques = [
+        np.array(list(itertools.product(*zip(box.low, box.high, strict=True)))) @ box.torques
+        for box in boxes
+        if box.torques
+    ]
+    return _at_reach_n(torques, robot)
+
+
+def _floor_n(work: LearnedWork, in_force: InForce) -> float:
+    cells = [*(work.floors or ()), *(cell for one in work.efforts or () for cell in one.cells)]
+    return _at_reach_n(
+        [np.array(cell.floors) for cell in cells if cell.floors], in_force.model.robot
+    )
+
+
+def _at_reach_n(torques: list[Array], robot: Robot) -> float:
     levers_m = np.where(robot.slides, 1.0, robot.lever_m[0])
-    return float(np.abs(corners @ place.torques / levers_m).max())
+    return float(np.abs(np.vstack([0 * levers_m, *torques]) / levers_m).max())
 
 
 def _filled(places: list[Known], coverage: Coverage, robot: Robot) -> float:
     """Return the places' volumes in all, as a share of that of the covered poses."""
     moved = np.array(coverage.moved) & ~robot.slides
     ranges = np.subtract(coverage.position_max, coverage.position_min).clip(LEAST_RANGE_RAD)
-    shares = [(2 * np.array(place.region.reach) / ranges).clip(0, 1)[moved] for place in places]
+    shares = [
+        (2 * np.array(place.region.reach) / ranges).clip(0, 1)[moved]
+        for place in places
+        if not isinstance(place, Effort)
+    ]
     return float(sum(map(np.prod, shares))) if moved.any() else 0.0

@@ -27,11 +27,16 @@ def calibration_warnings(calibration: Calibration | None) -> list[str]:
     """Return what to say each time that a monitor starts."""
     if calibration is None:
         return [UNCALIBRATED]
-    mistakes = ", ".join(calibration.report.mistakes)
-    mend = "Mend them with `torquewatch doctor`, and calibrate again."
-    return [f"The calibration was made in spite of these mistakes: {mistakes}. {mend}"] * bool(
-        mistakes
-    )
+    report, warnings = calibration.report, []
+    if mistakes := ", ".join(report.mistakes):
+        mend = "Mend them with `torquewatch doctor`, and calibrate again."
+        warnings.append(f"The calibration was made in spite of these mistakes: {mistakes}. {mend}")
+    if report.false_stops:
+        warnings.append(
+            "The calibration is not ready for shadow mode, since it stopped the arm for nothing in "
+            "its own recordings. Expect false stops, and calibrate on more cycles."
+        )
+    return warnings
 
 
 def default_thresholds(robot: Robot) -> Thresholds:

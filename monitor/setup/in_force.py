@@ -97,6 +97,12 @@ class InForce:
     def sensor(self) -> SensorFit | None:
         return self.calibration.sensor if self.calibration else None
 
+    @property
+    def signal_spread_kg(self) -> float:
+        """How far the true load may be from one that has been signalled."""
+        is_loaded = self.model.payload.mass_kg > self.nominal.payload.mass_kg
+        return is_loaded * (_work_of(self.calibration).signal_spread_kg or 0.0)
+
     def carrying(self, payload: Payload) -> "InForce":
         return replace(self, own_payload=payload, model=self.model.carrying(payload))
 
@@ -125,6 +131,7 @@ class InForce:
             setup.fitting.vague_share = GUESSED_PRIOR_SHARE
         pack_limits(setup, model, self.limits)
         pack_work(setup, model.robot, _work_of(self.calibration), settings)
+        setup.work.signal_spread_kg = self.signal_spread_kg
         pack_profile(setup, model.robot, settings.profiles.get(self.profile or ""))
         return setup
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from torquewatch.config.calibration import RECALIBRATE
 from torquewatch.config.calibration_work import (
+    Cell,
+    Effort,
     LearnedWork,
     LoadStation,
     PressStation,
@@ -17,11 +19,13 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import shaped
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.kernel.allow.expected import MAX_PLACES, Kind, Place
+from torquewatch.monitor.kernel.allow.memory import MAX_CELLS, Cells
 from torquewatch.monitor.kernel.allow.places import MAX_LEVELS, PROFILE_PLACE
+from torquewatch.monitor.kernel.estimate.observer import BANDS
 from torquewatch.monitor.kernel.state import Setup
 from torquewatch.records import Array, Payload
 
-Known = LoadStation | PressStation | Taught
+Known = LoadStation | PressStation | Effort | Taught
 # A force within this angle of a station's, as a cosine, and this share of its size, is like it.
 ALIKE, LEAST_SHARE = 0.85, 0.3
 STATIONS_FOUND = (
@@ -45,10 +49,35 @@ def pack_work(setup: Setup, robot: Robot, work: LearnedWork, settings: Settings)
     packed.guiding_joint_rad_s = settings.guiding.joint_speed_rad_s
     packed.guiding_tool_m_s = settings.guiding.tool_speed_m_s
     packed.level_count, packed.levels_kg[: len(levels_kg)] = len(levels_kg), levels_kg
+    spreads_kg = {one.after_kg: one.spread_kg for one in work.loads if one.spread_kg}
+    packed.spreads_kg[: len(levels_kg)] = [spreads_kg.get(level, 0.0) for level in levels_kg]
     packed.per_kg[:] = robot.about_tip(Payload(1.0, work.centre_m))
     setup.arm.held_per_kg[:] = robot.load_parameters(Load(mass_kg=1.0, centre_m=work.centre_m))
     for place, known in zip(packed.places[1:], places, strict=False):
         _pack_place(place, known, robot)
+    _pack_cells(setup.cells, places, (settings.work.stations and work.floors) or [], robot)
+
+
+def _pack_cells(packed: Cells, places: list[Known], floors: list[Cell], robot: Robot) -> None:
+    efforts = [(k, one) for k, one in enumerate(places, 1) if isinstance(one, Effort)]
+    cells, n = [(k, cell) for k, effort in efforts for cell in effort.cells], robot.n
+    cells += [(0, cell) for cell in floors]
+    if len(cells) > MAX_CELLS:
+        raise InputError("calibration", f"its memory has over {MAX_CELLS} cells", RECALIBRATE)
+    packed.count = len(cells)
+    for index, (packed.place[index], cell) in enumerate(cells):
+        count = len(cell.torques)
+        packed.state[index, :, :n] = shaped([cell.q, cell.heading], "a cell", 2, n)
+        if cell.floors:
+            packed.has_floors[index] = 1
+            packed.floors[index, :, :n] = shaped(cell.floors, "a cell's floors", BANDS, n)
+        else:
+            packed.torques[index, :count, :n] = shaped(cell.torques, "a cell's torque", count, n)
+            packed.bounds[index, :, :count] = shaped([cell.low, cell.high], "bounds", 2, count)
+    if cells:
+        q = packed.state[: len(cells), 0, :n]
+        packed.key_joint = int((q.std(axis=0) * ~robot.wraps * ~robot.slides).argmax())
+        packed.key[: len(cells)] = q[:, packed.key_joint]
 
 
 def pack_profile(setup: Setup, robot: Robot, profile: Profile | None) -> None:
@@ -66,6 +95,8 @@ def _pack_place(place: Place, known: Known, robot: Robot) -> None:
     if isinstance(known, LoadStation):
         place.kind, place.optional = Kind.LOAD, known.optional
         place.before_kg, place.after_kg = known.before_kg, known.after_kg
+    elif isinstance(known, Effort):
+        place.kind = Kind.EFFORT
     elif isinstance(known, PressStation):
         _pack_force(place, robot, known.at_m, known.expect_n)
     else:
@@ -92,6 +123,8 @@ def bounds_in_words(bounds: ForceBounds) -> str:
 def kind_of(known: Known) -> str:
     if isinstance(known, LoadStation):
         return "pick" if known.after_kg > known.before_kg else "drop"
+    if isinstance(known, Effort):
+        return known.kind
     return "press" if isinstance(known, PressStation) else f"taught place {known.number}"
 
 
@@ -103,7 +136,10 @@ def allowance(known: Known) -> str:
     """Say what a place allows."""
     if isinstance(known, LoadStation):
         verb = "may change" if known.optional else "changes"
-        return f"The load {verb} from {known.before_kg:.2f} to {known.after_kg:.2f} kg."
+        spread = f", give or take {known.spread_kg:.2f} kg" if known.spread_kg else ""
+        return f"The load {verb} from {known.before_kg:.2f} to {known.after_kg:.2f} kg{spread}."
+    if isinstance(known, Effort):
+        return f"It recurs here with up to {known.force_n:.0f} N, which is allowed."
     if isinstance(known, PressStation):
         return (
             f"The tool presses with about {math.hypot(*known.usual_n):.0f} N, and may feel "
@@ -113,7 +149,7 @@ def allowance(known: Known) -> str:
     return f"A force of up to {known.force_n:.0f} N is allowed, while the arm travels {way}."
 
 
-def in_words(station: LoadStation | PressStation) -> str:
+def in_words(station: LoadStation | PressStation | Effort) -> str:
     seen = f"seen on {station.seen} of {station.visits} visits"
     return f"A {title(station)}, {seen}. {allowance(station)}"
 
@@ -122,7 +158,11 @@ def remark_on_force(places: list[Known], current: int, tool_force_n: Array) -> s
     """Say how a collision stands to the work. The force is along the tip link's axes."""
     if 0 < current <= len(places):
         return f"That is beyond what the {title(places[current - 1])} allows."
-    for press in (known for known in places if isinstance(known, PressStation)):
+    for press in (
+        known
+        for known in places
+        if isinstance(known, PressStation | Effort) and kind_of(known) == "press"
+    ):
         along, usual = tool_force_n @ press.usual_n, math.hypot(*press.usual_n)
         if along > usual * max(ALIKE * math.hypot(*tool_force_n), LEAST_SHARE * usual):
             return f"It feels like the {title(press)}, but in the wrong place."

@@ -150,5 +150,5 @@ def test_a_pause_in_a_press_station_is_stated_and_under_the_ceiling(cell, robot,
     stated = monitor.stopping_force
     squeezed = pushed(robot, whole, ramp(whole, log.t[-1], 20, UP))[len(log) :]
     first, *_ = stops(events_in(squeezed, monitor))
-    assert stated.reason == "the tool may press here"
+    assert stated.reason == "the work has a force of its own here"
     assert 30 < 20 * (first.start_s - log.t[-1]) <= 1.2 * stated.force_n <= 140

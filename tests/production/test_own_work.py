@@ -24,7 +24,7 @@ def test_calibrate_states_what_a_replay_of_its_recording_does(calibrated):
         (replayed.median, replayed.worst, replayed.t_s), abs=1
     )
     assert stated[0] in (folder / "arm.html").read_text()
-    assert "since the tool may press here" in printed
+    assert "since the work has a force of its own here" in printed
     assert "own forces" not in printed
 
 
@@ -39,7 +39,7 @@ def test_the_median_is_of_all_recordings_and_the_worst_names_its_own(worked, fou
 
 @pytest.mark.parametrize("is_signalled", [False, True])
 @pytest.mark.parametrize(
-    ("share", "said"), [(0.8, "which would stop the arm"), (1.12, "come within"), (2, None)]
+    ("share", "said"), [(0.8, "which would stop the arm"), (1.2, "come within"), (2, None)]
 )
 def test_work_near_the_ceiling_is_named(worked, found, announced, robot, is_signalled, share, said):
     settings = wired(detection={"ceiling_n": share * PRESS_N})

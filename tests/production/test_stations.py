@@ -34,14 +34,14 @@ def holds(region, pose):
 
 def test_the_pick_the_drop_and_the_press_are_found_and_the_bump_is_not(found):
     drop, pick = sorted(found.work.loads, key=lambda station: station.after_kg)
-    (press,) = found.work.presses
+    (press,) = (effort for effort in found.work.efforts if effort.kind == "press")
     assert (pick.before_kg, pick.after_kg) == (0, pytest.approx(PART_KG, abs=0.1))
     assert (drop.before_kg, drop.after_kg) == (pick.after_kg, 0)
     assert press.usual_n == pytest.approx((0, 0, -PRESS_N), abs=4)
     assert holds(pick.region, TRAY)
     assert holds(drop.region, OVER_BIN)
     assert holds(press.region, FIXTURE)
-    assert len(found.report.touches) == 1
+    assert (len(found.report.touches), found.report.false_stops) == (1, [])
 
 
 def test_calibrate_lists_the_stations_and_stores_them(calibrated):

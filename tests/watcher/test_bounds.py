@@ -19,6 +19,13 @@ CELL = Path(__file__).parents[1] / "released/0.2.0"
 MEASURED, ESTIMATED = "with_measured_velocity", "with_estimated_velocity"
 BANDS, DRIVE = f"{MEASURED}.thresholds.channels", f"{MEASURED}.dynamics.drive"
 
+STATE = {"q": [0.0] * 7, "heading": [0.0] * 7, "seen": 9, "visits": 9}
+EFFORT = {
+    "region": {"centre": [0.0] * 7, "reach": [0.1] * 7, "tip_m": [0, 0, 0]},
+    **{"seen": 9, "visits": 9, "kind": "process", "usual_n": [0, 0, 9], "force_n": 9},
+    "cells": [STATE | {"torques": [[1.0] * 7], "low": [0.0], "high": [900.0]}],
+}
+
 
 def times(factor):
     return lambda old: (factor * np.array(old)).tolist()
@@ -132,6 +139,9 @@ def test_a_calibration_that_blinds_is_refused(changes, calibration, robot):
         ({"work.taught.0.region.reach": every(0.9)}, "fill most"),
         ({"work.presses.0.expect_n.z": [-600, 0]}, "allows 600 N"),
         ({"work.presses.0.at_m": [0, 0, 9]}, "from the tip"),
+        ({"work.efforts": [EFFORT]}, "its process allows"),
+        ({"work.floors": [STATE | {"floors": [[900.0] * 7] * 5}]}, "raises a threshold"),
+        ({"work.signal_spread_kg": 20.0}, "loads vary"),
         ({"work.loads.0.after_kg": 40.0}, "pick allows 392 N"),
         ({"work.centre_m": [9, 0, 0]}, "too much"),
     ],

@@ -13,10 +13,12 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_whole
 from torquewatch.loading import make_model, make_monitor
+from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.arm.urdf_export import identified_urdf
 from torquewatch.monitor.commission.assess.own_work import OwnWork, replay_own_work
 from torquewatch.monitor.commission.calibrate.readiness import (
     Readiness,
+    passed_its_checks,
     readiness,
     stopping_force_in,
 )
@@ -25,6 +27,8 @@ from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.commissioning import calibrate_checked, separate, try_examining
 from torquewatch.offline.opening import read_whole
 from torquewatch.terminal import show, show_table, tell
+
+NOT_READY_SUFFIX = ".not-ready.json"
 
 
 def main(args: Namespace) -> int:
@@ -51,15 +55,28 @@ def main(args: Namespace) -> int:
     if args.urdf:
         model = make_model(loaded.robot, calibration, loaded.settings)
         extras[args.urdf] = identified_urdf(read_urdf(robot), model)
-    calibration.save(args.out)
+    judged = readiness(calibration, loaded.robot, work)
+    keeps_old = not judged.is_ready and _holds_a_ready_one(args.out, loaded.robot)
+    out = str(Path(args.out).with_suffix(NOT_READY_SUFFIX)) if keeps_old else args.out
+    calibration.save(out)
     for path, text in extras.items():
         write_whole(path, text.encode(errors="replace"))
     _show_summary(calibration, work, loaded.settings)
-    _show_readiness(readiness(calibration, loaded.robot, work))
-    show(f"Wrote {' and '.join([args.out, *extras])}. Its checksum is {calibration.checksum}.")
+    _show_readiness(judged)
+    show(f"Wrote {' and '.join([out, *extras])}. Its checksum is {calibration.checksum}.")
     for warning in calibration_warnings(calibration):
         tell(f"WARNING: {warning}")
-    return 0
+    if keeps_old:
+        tell(f"{args.out} holds a calibration that is ready, so it was kept as it is.")
+    return int(keeps_old)
+
+
+def _holds_a_ready_one(path: str, robot: Robot) -> bool:
+    try:
+        old = load_calibration(path)
+    except InputError:
+        return False
+    return old.model_hash == robot.model_hash and passed_its_checks(old, robot)
 
 
 def _check_outputs(args: Namespace, robot: str) -> None:
@@ -92,7 +109,7 @@ def _show_summary(calibration: Calibration, work: OwnWork, settings: Settings) -
     if (scale := settings.detection.threshold_scale) != 1:
         show(f"That is for your threshold_scale of {scale:g}. The table is for a scale of 1.")
     show()
-    if calibration.work:
+    if calibration.work and calibration.work.stations:
         _show_stations(calibration.work)
     for warning in report.warnings:
         show(f"Warning: {warning}")

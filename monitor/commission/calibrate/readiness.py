@@ -1,5 +1,6 @@
 """Whether a calibration is ready for shadow mode, why, and what to record next."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -7,12 +8,17 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from torquewatch.config.calibration import Calibration
+from torquewatch.config.calibration_report import FalseStop
+from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.assess.forces import NEVER_N
 from torquewatch.monitor.commission.assess.own_work import NEAR_SHARE, OwnWork
 from torquewatch.monitor.commission.calibrate import quality
+from torquewatch.monitor.permit.causes import BY_NAME
+from torquewatch.records import EventKind
 from torquewatch.wording import median_and_worst
 
+LISTED_STOPS, NEAR_M = 3, 0.25
 SHADOW = (
     "Run with --shadow through a whole shift, from a cold start. If it would have stopped for "
     "nothing, record that work and calibrate on it too."
@@ -53,6 +59,35 @@ def readiness(calibration: Calibration, robot: Robot, work: OwnWork) -> Readines
     return Readiness(True, [summary, *reasons], [*remedies, SHADOW])
 
 
+def passed_its_checks(calibration: Calibration, robot: Robot) -> bool:
+    """Whether it was ready, as far as its own file tells."""
+    return not any(concern.bars for concern in _concerns(calibration, robot))
+
+
+def _false_stops_concern(calibration: Calibration, stops: list[FalseStop]) -> _Concern:
+    first, times = stops[0], "once" if len(stops) == 1 else f"{len(stops)} times"
+    places = ", ".join(
+        "({:.2f}, {:.2f}, {:.2f}) m ".format(*one.tip_m) + _moment(one.recording, one.t_s)
+        for one in stops[:LISTED_STOPS]
+    )
+    work = calibration.work or LearnedWork()
+    is_near = (math.dist(first.tip_m, one.region.tip_m) < NEAR_M for one in work.efforts or ())
+    if BY_NAME[first.cause].kind is EventKind.PAYLOAD_CHANGE:
+        remedy = (
+            "The load changes in a way that was not learned. Record more cycles, or announce it."
+        )
+    elif any(is_near):
+        remedy = "The work's force there varies from cycle to cycle. Record more cycles."
+    else:
+        remedy = "That motion or force comes too seldom to be learned. Record it more often."
+    return _Concern(
+        True,
+        f"Tried on its own recordings, it stopped the arm {times} for nothing: "
+        f"{places}{', and more' * (len(stops) > LISTED_STOPS)}.",
+        remedy,
+    )
+
+
 def stopping_force_in(work: OwnWork) -> str:
     if work.forces is None:
         return "No stretch of these recordings is long enough to state the stopping force."
@@ -76,6 +111,8 @@ def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
             f"It was made in spite of these mistakes: {', '.join(report.mistakes)}.",
             "Mend the mistakes with `torquewatch doctor`, and calibrate again.",
         )
+    if report.false_stops:
+        yield _false_stops_concern(calibration, report.false_stops)
     if poor := names(quality.fits_poorly(report.after, robot)):
         yield _Concern(
             True,

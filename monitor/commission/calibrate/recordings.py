@@ -9,18 +9,27 @@ import numpy as np
 
 from torquewatch.config.calibration import Calibration, Thresholds, Tuning
 from torquewatch.config.calibration_report import Report
+from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.config.settings import Settings
 from torquewatch.monitor.arm.model import Model, nominal_model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate import quality
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
+from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
 from torquewatch.monitor.commission.calibrate.sensor import fit_sensor
 from torquewatch.monitor.commission.calibrate.stillness import stuck_after
-from torquewatch.monitor.commission.calibrate.thresholds import Pair, learn_thresholds
+from torquewatch.monitor.commission.calibrate.thresholds import Pair, coverage_of, learn_thresholds
+from torquewatch.monitor.commission.calibrate.verdict import sort_stops
 from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
 from torquewatch.monitor.commission.fitting.identify import identify
-from torquewatch.monitor.commission.fitting.stretches import Stretch, Survey, deal, survey
+from torquewatch.monitor.commission.fitting.stretches import (
+    Stretch,
+    Survey,
+    all_stretches,
+    deal,
+    survey,
+)
 from torquewatch.monitor.kernel.intake.constants import FROZEN_S
 from torquewatch.monitor.setup.peak_limits import raised_limits
 from torquewatch.records import Array, Recording
@@ -66,10 +75,11 @@ def calibrate_recordings(
     if measured and _error_ratio(estimated, measured) < CLEARLY_QUIETER:
         measured = None
     if separated.has_work:
-        measured, estimated = measured and _for_work(measured), _for_work(estimated)
+        measured = measured and _for_work(measured, separated.unmarked, estimate_velocity=False)
+        estimated = _for_work(estimated, separated.unmarked, estimate_velocity=True)
     most_torque = _most_torque(given, measured or estimated)
     x, y, z = nominal.gravity_m_s2.tolist()
-    return Calibration(
+    calibration = Calibration(
         robot=robot.name,
         model_hash=robot.model_hash,
         joints=list(robot.joints),
@@ -84,9 +94,19 @@ def calibrate_recordings(
         with_estimated_velocity=estimated.tuning,
         sensor=fit_sensor((measured or estimated).stretches, nominal, settings.sensor),
         peak_nm=raised_limits(robot, most_torque),
-        work=work if work.loads or work.presses else msgspec.UNSET,
+        work=msgspec.UNSET if work == LearnedWork() else work,
         report=_report(measured or estimated, nominal, settings, separated, most_torque),
     )
+    rehearsal = Rehearsal(calibration, given, robot, settings)
+    calibration, report = rehearsal.calibration, calibration.report
+    touches, false_stops = sort_stops(
+        rehearsal.stops(), separated.touches, given, calibration.work or LearnedWork(), nominal
+    )
+    warnings = [*quality.warnings_on_touches(touches, report.usable_s), *report.warnings]
+    report = msgspec.structs.replace(
+        report, touches=touches, false_stops=false_stops, warnings=warnings
+    )
+    return msgspec.structs.replace(calibration, report=report)
 
 
 def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
@@ -104,12 +124,17 @@ def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: 
     return _Fit(surveys, period_s, model, left_out, thresholds)
 
 
-def _for_work(fit: _Fit) -> _Fit:
+def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool) -> _Fit:
+    """The motion of the work has been seen too, and the memory holds the model's errors there."""
+    stretches = all_stretches(whole, fit.model, estimate_velocity)
+    coverage, _ = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
     bands = {
         name: msgspec.structs.replace(tuning, lone_factor=WORK_MARGIN * (tuning.lone_factor or 1))
         for name, tuning in fit.thresholds.bands.items()
     }
-    return replace(fit, thresholds=msgspec.structs.replace(fit.thresholds, bands=bands))
+    return replace(
+        fit, thresholds=msgspec.structs.replace(fit.thresholds, bands=bands, coverage=coverage)
+    )
 
 
 def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:
@@ -128,7 +153,6 @@ def _error_ratio(one: _Fit, other: _Fit) -> float:
 def _report(
     fit: _Fit, nominal: Model, settings: Settings, separated: Separated, most_torque: Array
 ) -> Report:
-    touches = separated.touches
     robot, after = nominal.robot, quality.accuracy(fit.left_out)
     raised = raised_limits(robot, most_torque)
     usable_s = sum(one.usable_s for one in fit.surveys)
@@ -141,10 +165,8 @@ def _report(
         sensitivity=forces.sensitivity(
             fit.stretches, fit.model, fit.thresholds, settings.detection.ceiling_n
         ),
-        touches=touches,
         warnings=[
             *separated.warnings,
-            *quality.warnings_on_touches(touches, usable_s),
             *quality.warnings_on_data(fit.surveys, nominal.robot),
             *quality.warnings_on_limits(most_torque, raised, settings.limits.peak_nm, robot),
             *quality.warnings_on_fit(fit.thresholds, after, nominal.robot),

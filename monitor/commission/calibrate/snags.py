@@ -10,7 +10,6 @@ from torquewatch.config.calibration_work import Region, Taught
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import inside, offsets, per_rad, region_around
-from torquewatch.monitor.commission.calibrate.presses import TOOL_SHARES
 from torquewatch.monitor.kernel.allow.constants import SAME_WAY
 from torquewatch.records import Array
 
@@ -28,6 +27,8 @@ HEADROOMS = (1.3, 1.6, 2.0, 3.0)
 MOST_DIRECTIONS = 3
 # A further direction is allowed for, if without it this share of a threshold would be left.
 LEFT_SHARE = 0.35
+# A force on the tool acts at one of these shares of the reach beyond the tip.
+TOOL_SHARES = np.linspace(0.0, 0.3, 7)
 # A point of the arm explains torques about as well as the best one up to this ratio of misfits.
 AS_GOOD = 1.5
 # Directions in which the pose gives this little leverage cannot show a force.

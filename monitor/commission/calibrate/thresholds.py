@@ -82,7 +82,7 @@ def learn_thresholds(
     model: Model, left_out: Sequence[Pair], motion: Motion, frozen_s: Array, period_s: float
 ) -> Thresholds:
     """Return thresholds for `model`, from each fold and the model fitted without it."""
-    coverage, stiction = _coverage(model, [s for fold, _ in left_out for s in fold], motion)
+    coverage, stiction = coverage_of(model, [s for fold, _ in left_out for s in fold], motion)
     covariance = _residual_covariance(left_out, model.robot).tolist()
 
     def having(bands: dict[Band, BandTuning]) -> Thresholds:
@@ -100,7 +100,9 @@ def learn_thresholds(
     ) -> dict[Band, BandTuning]:
         peaks = [_peaks(pair, known, taps) for pair in left_out]
         return {
-            band: _channel(band, peaks, model.robot, stiction, taps.get(band), any(motion.moved))
+            band: _band_tuning(
+                band, peaks, model.robot, stiction, taps.get(band), any(motion.moved)
+            )
             for band in bands
         }
 
@@ -157,7 +159,13 @@ def _peaks(pair: Pair, known: Thresholds, taps: dict[Band, Array]) -> tuple[Arra
     return np.concatenate(errors), np.concatenate(features)
 
 
-def _channel(
+def floor_scale(robot: Robot) -> Array:
+    """Return the torque that each joint's floors are shares of."""
+    scale, alike = robot.torque_scale, robot.slides[:, None] == robot.slides
+    return np.asarray(np.maximum(scale, SMALL_JOINT_SHARE * (alike * scale).max(axis=1)))
+
+
+def _band_tuning(
     band: Band,
     peaks: Sequence[tuple[Array, Array]],
     robot: Robot,
@@ -166,9 +174,7 @@ def _channel(
     moved: bool,
 ) -> BandTuning:
     recipe, scale = RECIPES[band], robot.torque_scale
-    alike = robot.slides[:, None] == robot.slides
-    floor_scale = np.maximum(scale, SMALL_JOINT_SHARE * (alike * scale).max(axis=1))
-    contact_floor = np.maximum(recipe.contact_floor * floor_scale, STICTION_FLOOR * stiction)
+    contact_floor = np.maximum(recipe.contact_floor * floor_scale(robot), STICTION_FLOOR * stiction)
     least = np.array([recipe.least_slopes.get(feature, 0.0) for feature in Feature])
     fold = np.concatenate([np.full(len(errors), k) for k, (errors, _) in enumerate(peaks)])
     slopes, worst = np.zeros((FEATURES, len(scale))), np.zeros(len(scale))
@@ -197,7 +203,7 @@ def _channel(
         slopes={f.name.lower(): (margin * slopes[f]).tolist() for f in Feature if slopes[f].any()},
         contact_floor=contact_floor.tolist(),
         collision_floor=np.maximum(
-            recipe.collision_floor * floor_scale, COLLISION_STICTION * stiction
+            recipe.collision_floor * floor_scale(robot), COLLISION_STICTION * stiction
         ).tolist(),
         margin=float(margin.max()),
         lone_factor=recipe.lone_factor,
@@ -205,7 +211,9 @@ def _channel(
     )
 
 
-def _coverage(model: Model, stretches: Sequence[Stretch], motion: Motion) -> tuple[Coverage, Array]:
+def coverage_of(
+    model: Model, stretches: Sequence[Stretch], motion: Motion
+) -> tuple[Coverage, Array]:
     """Return the coverage, and each joint's typical stiction."""
     thresholds = default_thresholds(model.robot)
     rows = []

@@ -25,11 +25,20 @@ from torquewatch.monitor.kernel.allow.constants import (
     STICTION_RANGES,
     WARNED_FACTOR,
 )
-from torquewatch.monitor.kernel.allow.expected import FIRST_OF_PLACES, SLOTS, WEIGHT, Expected, Kind
+from torquewatch.monitor.kernel.allow.expected import (
+    EXCESS,
+    FIRST_OF_MEMORY,
+    FIRST_OF_PLACES,
+    SLOTS,
+    WEIGHT,
+    Expected,
+    Kind,
+)
 from torquewatch.monitor.kernel.allow.handover import Handover
+from torquewatch.monitor.kernel.allow.memory import Recall
 from torquewatch.monitor.kernel.allow.places import Work
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, PRICED, Allowance
-from torquewatch.monitor.kernel.detect.constants import LIMIT_SIGMAS
+from torquewatch.monitor.kernel.detect.constants import CONTACT_SHARE, LIMIT_SIGMAS
 from torquewatch.monitor.kernel.detect.limits import Limits
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.drive import Drives
@@ -56,6 +65,7 @@ class Budget(Record):
     calibrated_n: float  # What it would be without any allowance.
     parts_n: Parts  # What each allowance adds to that.
     unseen: int  # The allowance for unseen motion that has widened a joint most, or `NO_ALLOWANCE`.
+    spread_kg: float  # Of a load that varies. A slow force can be weighed in, from end to end.
     prices: Parts  # Room for the same at one moment.
     levers: VectorPerJoint  # Room for each joint's torque per force at the tip [m].
     extras: PartsPerJoint  # Room for what each allowance adds to a joint's threshold [N m],
@@ -120,6 +130,9 @@ def price_expected(
         rooms = budget.rooms[j]
         rooms[Allowance.HANDOVER], rooms[Allowance.PRESS] = handed, press
         rooms[Allowance.TAUGHT] = taught
+        recalled = _room(expected, FIRST_OF_MEMORY, EXCESS, j, side) if expected.active else 0.0
+        rooms[Allowance.MEMORY] = recalled
+        rooms[Allowance.VARYING] = 2 * budget.spread_kg * abs(expected.column[EXCESS, j])
 
 
 @compiled
@@ -128,6 +141,7 @@ def price_thresholds(
     tuning: Tuning,
     observer: Observer,
     thresholds: Thresholds,
+    recall: Recall,
     budget: Budget,
     contact_stops: bool,
 ) -> None:
@@ -145,7 +159,9 @@ def price_thresholds(
         extras[thresholds.widened_for[j]] += (1.0 + MODEL_ERROR_SHARE) * widened
         if thresholds.widened_for[j] in UNSEEN and widened > widest * thresholds.calibrated[j]:
             widest, budget.unseen = widened / thresholds.calibrated[j], thresholds.widened_for[j]
-        extras[Allowance.FRICTION] += (1.0 + MODEL_ERROR_SHARE) * (wider - widened)
+        is_floored = recall.floors[Band.STEADY, j] > CONTACT_SHARE * thresholds.calibrated[j]
+        rest = Allowance.MEMORY.value if is_floored else Allowance.FRICTION.value
+        extras[rest] += (1.0 + MODEL_ERROR_SHARE) * (wider - widened)
         extras[Allowance.STICTION] += STICTION_RANGES * observer.slack[j]
 
 

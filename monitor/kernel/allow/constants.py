@@ -96,6 +96,15 @@ HEADING_RATE = 20.0
 # The cosine between that way and the way that a place was taught.
 SAME_WAY = 0.5
 
+# --- The memory of the cycle ---
+# In a state, the direction of travel counts as this much position, so that the way back is
+# another place [rad].
+HEADING_RAD = 0.1
+# A cell is in force within this distance, which is a touch-up's more than cells are apart [rad].
+RECALL_RAD = 0.12
+# A load that varies is weighed as it changes hands, and may drift by this much after that [kg/s].
+WEIGHING_KG_S = 0.5
+
 # --- A load that changes hands ---
 # It is no point mass, and shakes the arm by this share of its torque.
 HANDOVER_SHARE = 0.1

@@ -51,7 +51,10 @@ MAX_PLACES = 128
 SLOTS = 3
 # A handover has two columns, since a release shows in the weight before it does in the inertia.
 WEIGHT, INERTIA, FIRST_OF_PLACES = range(3)
-COLUMNS = FIRST_OF_PLACES + 3 * SLOTS
+FIRST_OF_MEMORY = FIRST_OF_PLACES + 3 * SLOTS
+# How much more than the model's a load weighs that varies [kg].
+EXCESS = FIRST_OF_MEMORY + 3
+COLUMNS = EXCESS + 1
 PerColumn = Annotated[Array, COLUMNS]
 
 
@@ -59,6 +62,7 @@ class Kind(IntEnum):
     PRESS = 0  # A force at a point of the tool. Place 0 is such a one, for the profile.
     TAUGHT = 1  # Joint torques, while the arm travels one way.
     LOAD = 2  # A pick or a drop.
+    EFFORT = 3  # Its cells say what is expected.
 
 
 class Place(Record):
@@ -248,6 +252,7 @@ def explain(
     expected: Expected,
     noise: Array,
     clock: Clock,
+    recalled: float,
 ) -> None:
     """Take what the columns explain off the predicted torque. `noise` is each joint's [N m]."""
     k, weighable = gain(AMOUNT_RATE, clock.dt), 0.0
@@ -277,9 +282,9 @@ def explain(
         sudden = allowed + (allowed - expected.allowed[j]) * (1.0 / k - 1.0)
         drives.predicted[j] -= _within_bounds(expected, j, sudden, SLACK_SHARE * noise[j])
         expected.allowed[j] = observer.explained[j] = allowed
-        for c in (WEIGHT, INERTIA):
+        for c in (WEIGHT, INERTIA, EXCESS):
             observer.explained[j] -= expected.amount[c] * expected.column[c, j]
-        gate = max(expected.gate[0], expected.gate[1], expected.gate[2])
+        gate = max(expected.gate[0], expected.gate[1], expected.gate[2], recalled)
         slow = 1.0 / (1.0 + (sample.dq[j] / WINDING_RAD_S) ** 2)
         expected.widening[j] = STICTION_WIDENING * gate * slow * observer.stiction[j]
         expected.widening[j] += FORCE_WIDENING * abs(observer.explained[j])

@@ -20,6 +20,7 @@ from torquewatch.monitor.permit.events import Events, report
 
 
 class Guiding(Record):
+    is_on: bool
     unhanded_s: float  # Motion that no hand has led, less that which one has.
 
 
@@ -46,6 +47,7 @@ def check_hand(
     dt: float,
 ) -> None:
     """The fault lasts until guiding has ended, so that a reset does not buy more blind time."""
+    guiding.is_on = work.guiding
     if guiding.unhanded_s >= UNHANDED_S:
         if work.guiding:
             report(events, Cause.NOT_GUIDED, NO_JOINT, math.nan, guiding.unhanded_s)

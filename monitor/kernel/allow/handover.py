@@ -113,7 +113,7 @@ def follow_handover(
 @compiled
 def resume_handover(handover: Handover, seconds: float, speed: float) -> None:
     """A part's weight comes on as soon as the arm begins to lift it."""
-    if handover.paused and handover.rested_s >= REST_S and speed > CREEPING_RAD_S:
-        reverted, has_changed = handover.reverted, handover.has_changed
+    if handover.paused and handover.rested_s >= SETTLING_S and speed > CREEPING_RAD_S:
+        reverted, has_changed, handover.spent_s = handover.reverted, handover.has_changed, 0.0
         begin_handover(handover, seconds, True, handover.optional)
         handover.share, handover.begun, handover.has_changed = 1.0 * reverted, reverted, has_changed

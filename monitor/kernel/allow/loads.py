@@ -3,24 +3,33 @@
 import math
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.build.memory import NO_JOINT, Record, Triple
 from torquewatch.monitor.kernel.allow.constants import (
+    AMOUNT_RATE,
     CLEAR_SHARE,
+    FADE_S,
     LOAD_MISFIT_SHARE,
     MATCHING_S,
     OLD_LOAD_MISFIT,
     SUDDEN_FADE_RATE,
     SUDDEN_SHARE,
     WEIGHABLE,
+    WEIGHING_KG_S,
 )
-from torquewatch.monitor.kernel.allow.expected import Expected, Kind, holding_torque, less_friction
+from torquewatch.monitor.kernel.allow.expected import (
+    EXCESS,
+    Expected,
+    Kind,
+    holding_torque,
+    less_friction,
+)
 from torquewatch.monitor.kernel.allow.handover import Handover, begin_handover
 from torquewatch.monitor.kernel.allow.places import Stations, Work, is_inside
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, momentum_terms, tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
-from torquewatch.monitor.kernel.maths import gain, larger
+from torquewatch.monitor.kernel.maths import add, clip, gain, larger, times
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
@@ -185,6 +194,7 @@ def pause_handover(
         new += (less_friction(expected, j, found) / allowed[j]) ** 2
     is_unmoved = by_station and (handover.optional or not handover.has_changed)
     handover.reverted = (is_unmoved or not handover.weighable) and old < min(new, OLD_LOAD_MISFIT)
+    handover.left_s *= not handover.reverted
 
 
 @compiled
@@ -217,3 +227,54 @@ def name_other_load(
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
         hold(arm, links, drives, matching_kg)
         stations.matching_s = 0.0
+
+
+class Excess(Record):
+    """A load that varies from part to part. The column `EXCESS` is what it has over the model's."""
+
+    spread_kg: float
+    begun: bool
+    velocity: Triple  # Of the tip, at the last sample [m/s].
+
+
+@compiled
+def follow_spread(
+    work: Work, links: Links, handover: Handover, stations: Stations, excess: Excess, dt: float
+) -> None:
+    """The old load's spread lasts through a handover."""
+    wanted_kg = work.signal_spread_kg if stations.loads_told else 0.0
+    for level in range(0 if stations.loads_told else work.level_count):
+        wanted_kg = work.spreads_kg[level] if work.levels_kg[level] == links.held_kg else wanted_kg
+    kept = 1.0 if handover.left_s > FADE_S or handover.paused else 1.0 - gain(4.0 / FADE_S, dt)
+    kept *= excess.spread_kg > WEIGHING_KG_S * FADE_S / 4
+    excess.spread_kg = larger(wanted_kg, kept * excess.spread_kg)
+
+
+@compiled
+def set_excess_column(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    handover: Handover,
+    excess: Excess,
+    expected: Expected,
+    dt: float,
+) -> None:
+    spread_kg, amount = excess.spread_kg, expected.amount[EXCESS]
+    step_kg = math.inf if handover.left_s > 0 or not excess.begun else WEIGHING_KG_S * dt
+    expected.low[EXCESS] = clip(amount - step_kg, -spread_kg, spread_kg)
+    expected.high[EXCESS] = clip(amount + step_kg, -spread_kg, spread_kg)
+    if spread_kg == 0:
+        excess.begun = False
+        return
+    tip, velocity = tip_motion(arm, links)
+    before = (excess.velocity[0], excess.velocity[1], excess.velocity[2])
+    excess.velocity[0], excess.velocity[1], excess.velocity[2] = velocity
+    acceleration = times(1.0 / dt if excess.begun else 0.0, add(velocity, times(-1.0, before)))
+    lift = add(acceleration, (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2]))
+    k = gain(AMOUNT_RATE, dt) if excess.begun else 1.0
+    for j in range(arm.n):
+        torque = holding_torque(arm, links, work.per_kg, j, tip, lift)
+        expected.column[EXCESS, j] -= k * (torque + expected.column[EXCESS, j])
+    expected.fresh |= not excess.begun
+    excess.begun = True

@@ -26,7 +26,7 @@ from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.kernel.motion import MOVING_RAD_S
 from torquewatch.records import Array
 
-MAX_LEVELS = 4
+MAX_LEVELS = 8
 NO_PLACE = -1
 PROFILE_PLACE = 0
 
@@ -43,6 +43,8 @@ class Work(Record):
     handover_s: float
     level_count: int
     levels_kg: Annotated[Array, MAX_LEVELS]  # The loads that the stations hand over.
+    spreads_kg: Annotated[Array, MAX_LEVELS]  # By how much each varies, to each side.
+    signal_spread_kg: float  # The same for the load that the program has now signalled.
     per_kg: MassAndMoment
 
 
@@ -104,7 +106,7 @@ def choose_places(
     for index in range(1, work.count):
         place = work.places[index]
         is_press = place.kind == Kind.PRESS
-        if place.kind == Kind.LOAD or (is_press and presses) or not is_inside(arm, sample, place):
+        if place.kind >= Kind.LOAD or (is_press and presses) or not is_inside(arm, sample, place):
             continue
         if is_press:
             _want(expected, index)

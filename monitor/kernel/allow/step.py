@@ -25,12 +25,15 @@ from torquewatch.monitor.kernel.allow.expected import (
 from torquewatch.monitor.kernel.allow.handover import follow_handover, resume_handover
 from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
+    follow_spread,
     follow_sudden_load,
     judge_handover,
     name_old_load,
     name_other_load,
     pause_handover,
+    set_excess_column,
 )
+from torquewatch.monitor.kernel.allow.memory import recall_cell, set_memory_columns
 from torquewatch.monitor.kernel.allow.places import choose_places, share_of_bounds
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, Allowance
 from torquewatch.monitor.kernel.estimate.observer import Band
@@ -46,17 +49,19 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
     """Call this between the prediction and the observer."""
     arm, links, handover, expected = setup.arm, state.links, state.handover, state.expected
     work, drives, observer, dt = setup.work, state.drives, state.observer, state.clock.dt
+    recall = state.recall
     if work.profile_expects and not expected.active:
         choose_places(arm, work, state.sample, state.stations, expected, 0.0)
     if handover.left_s <= 0:
         handover.rested_s += dt
-    if not is_due(expected, handover):
+    if not (is_due(expected, handover) or recall.gate > 0 or state.excess.spread_kg > 0):
         for j in range(arm.n if expected.active else 0):
             observer.explained[j] = expected.widening[j] = 0.0
         expected.active = False
         return
     if not expected.active:
         open_fit(arm, expected)
+        recall.is_new, state.excess.begun = recall.gate > 0, False
     set_load_columns(arm, setup.drives, links, handover, expected, dt)
     for slot in range(SLOTS):
         if not expected.wanted[slot]:
@@ -67,9 +72,22 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
         if expected.wanted[slot]:
             is_press = place.kind == Kind.PRESS
             expected.widened_for = Allowance.PRESS.value if is_press else Allowance.TAUGHT.value
+    set_memory_columns(arm, setup.cells, recall, expected, dt)
+    set_excess_column(arm, work, links, handover, state.excess, expected, dt)
+    if recall.is_near:
+        expected.widened_for = Allowance.MEMORY.value
     noise = state.thresholds.collision[Band.STEADY]
     explain(
-        arm, setup.drives, state.sample, drives, handover, observer, expected, noise, state.clock
+        arm,
+        setup.drives,
+        state.sample,
+        drives,
+        handover,
+        observer,
+        expected,
+        noise,
+        state.clock,
+        recall.gate,
     )
 
 
@@ -88,7 +106,9 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     if is_over and handover.paused:
         allowed = state.thresholds.collision[Band.STEADY]
         pause_handover(arm, handover, expected, allowed, has_loads)
-    stays = is_over and handover.judged and judge_handover(handover, events)
+    # Where the load varies, nothing tells a light part from none.
+    is_judged = is_over and handover.judged and state.excess.spread_kg == 0
+    stays = is_judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(arm, work, links, drives, handover, expected, events, has_loads)
     handover.suspect &= handover.rested_s < REST_S
@@ -111,6 +131,10 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
             stations.matching_s = 0.0
     if tick_s:
         choose_places(arm, work, sample, stations, state.expected, tick_s)
+        recall_cell(arm, setup.cells, sample, stations.velocity, state.recall)
+        if state.recall.is_near and not stations.current:
+            stations.current = setup.cells.place[state.recall.cell]
+        follow_spread(work, links, state.handover, stations, state.excess, tick_s)
 
 
 @compiled
@@ -129,7 +153,8 @@ def add_up_allowances(setup: Setup, state: KernelState, tick_s: float) -> None:
     follow_heading(arm, sample, links, budget)
     update_gains(arm, budget.levers, state.ceiling)
     contact_stops = bool(setup.stopping >> Cause.CONTACT & 1)
-    price_thresholds(arm, setup.tuning, observer, thresholds, budget, contact_stops)
+    price_thresholds(arm, setup.tuning, observer, thresholds, state.recall, budget, contact_stops)
+    budget.spread_kg = state.excess.spread_kg
     remember_amounts(state.expected, sample.speed, tick_s)
     add_up(
         arm,
@@ -152,6 +177,7 @@ def add_up_allowances(setup: Setup, state: KernelState, tick_s: float) -> None:
 
 @compiled
 def stated_force(state: KernelState) -> float:
-    """Return the stopping force, which is infinite while the torques say nothing."""
-    is_known = state.budget.force_n > 0 and not (state.power.limp or state.history.lacks_torque)
+    """It is infinite while the torques say nothing, and in a recovery, which has its own rules."""
+    is_blind = state.power.limp or state.history.lacks_torque or state.recovery.left_s > 0
+    is_known = state.budget.force_n > 0 and not is_blind
     return float(state.budget.force_n) if is_known else math.inf

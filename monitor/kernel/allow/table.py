@@ -18,6 +18,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     JOLT_SCALES,
     MAX_BLIND_S,
     MOST_SWING_FACTOR,
+    RECALL_RAD,
     RECOVERY_THRESHOLDS,
     UNHANDED_S,
     UNKNOWN_INERTIA,
@@ -119,50 +120,64 @@ class Allowance(IntEnum):
         f"In that place, and a fading {FADE_S} s",
         "The arm passes a taught place the way that it was taught",
     )
-    GUIDING = (
+    MEMORY = (
         10,
+        "the work has a force of its own here",
+        "What recurred in calibration, and some headroom",
+        f"Within {RECALL_RAD} rad of that place, and a fading {FADE_S} s",
+        "The arm is where that was, and travels the same way",
+    )
+    VARYING = (
+        11,
+        "the load varies from part to part",
+        "The range of the parts in calibration",
+        "While such a part is held",
+        "A pick station or a signal whose parts varied",
+    )
+    GUIDING = (
+        12,
         "the arm is being guided by hand",
         TO_THE_CEILING,
         f"The profile's `max_s`, or {UNHANDED_S:g} s of motion that no hand drives",
         "A guiding profile, and a force that leads the motion",
     )
     DRIVES_OFF = (
-        11,
+        13,
         "the drives are off",
         "Whatever the brakes may hold, and otherwise any force up to the ceiling",
         f"While the arm stands within {CREEP_RAD} rad, and {WAKING_S} s after",
         "The source says so, or no joint gives torque",
     )
     HARD_STOP = (
-        12,
+        14,
         "",
         f"A jolt of up to {JOLT_SCALES:g} times a joint's torque scale",
         f"{1000 * HALTING_S:g} ms",
         "A drive brakes, or the joints halt together and their drives let up",
     )
     RINGING = (
-        13,
+        15,
         "",
         f"{MOST_SWING_FACTOR:g} times the thresholds of the quick bands",
         WHILE_IT_LASTS,
         "The residual has just swung the other way",
     )
     SETTLING = (
-        14,
+        16,
         "",
         "The quick bands are not watched",
         f"{SETTLING_S} s, and {MAX_BLIND_S} s in all with the drives' changes",
         "The filters have started again",
     )
     FAINT = (
-        15,
+        17,
         "",
         f"A load of {FAINT_SHARE:.0%} of the threshold does not bar a reset",
         "After a stop",
         f"It has been steady for {FAINT_S} s",
     )
     RECOVERY = (
-        16,
+        18,
         "",
         f"{RECOVERY_THRESHOLDS:g} thresholds and stiction more than at the stop",
         "`recovery.max_s`",

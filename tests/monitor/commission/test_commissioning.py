@@ -17,7 +17,7 @@ from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.commission.fitting.physical import is_physical
 from torquewatch.monitor.commission.trajectory.excite import Designer, Limits
-from torquewatch.monitor.setup.places import LEAST_SHARE
+from torquewatch.monitor.kernel.detect.constants import LEAST_THRESHOLD_SHARE
 from torquewatch.records import Recording
 
 
@@ -188,7 +188,7 @@ def test_the_stated_smallest_force_is_near_a_simulated_one(
         return "collision" in causes(events)
 
     # The stated force leaves out the help that a second joint gives a push.
-    least = LEAST_SHARE if shape == forces.PUSH_S else 0.8
+    least = LEAST_THRESHOLD_SHARE if shape == forces.PUSH_S else 0.8
     assert (stops(least), stops(1.25)) == (False, True)
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from scipy.ndimage import uniform_filter1d
 
-from torquewatch.config.calibration_work import LearnedWork, PressStation
+from torquewatch.config.calibration_work import LearnedWork, LoadStation
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import inside
 from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch
@@ -109,7 +109,7 @@ def stations(work: LearnedWork, recordings: Sequence[Recording], model: Model) -
         panel.plot(*tips[:, shown].T, ".", color=GREY, ms=1.5, label="path of the tip")
         panel.plot(0, 0, "k^", label="base")
         for number, station in enumerate(work.stations, 1):
-            colour = ORANGE if isinstance(station, PressStation) else BLUE
+            colour = BLUE if isinstance(station, LoadStation) else ORANGE
             panel.plot(*tips[inside(model, station.region, q)][:, shown].T, ".", color=colour, ms=5)
             x, y = np.array(station.region.tip_m)[shown]
             name = f"{number}. {kind_of(station)}"

@@ -1,0 +1,221 @@
+"""Learns what recurs along the arm's path.
+
+A state is the joints' positions and their direction of travel. The states of the recordings are
+covered by cells, and each pass through a cell is a visit. What shows on most visits alike is the
+work, whatever its cause. One bump is not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import compress
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from torquewatch.config.calibration_work import Cell, Effort
+from torquewatch.kinematics import joint_frames
+from torquewatch.monitor.arm.model import Model
+from torquewatch.monitor.commission.calibrate.places import per_rad, region_around
+from torquewatch.monitor.commission.calibrate.snags import RESOLVED_SHARE, least_force_n
+from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, RECALL_RAD
+from torquewatch.monitor.kernel.allow.memory import MAX_CELLS
+from torquewatch.monitor.kernel.estimate.observer import Band
+from torquewatch.records import Array, Mask
+
+STEP_S = 0.03
+# Cells lie this far apart, and each learns from twice as far, so that a touch-up does not matter.
+SPACING_RAD, LEARNED_RAD = 0.07, 0.15
+APART_S = 0.5
+# In contact thresholds: a lasting torque needs columns from the first, and a band a floor from the
+# second. Columns take up the model's error too, and give it back as a change where they end.
+FORCE_SHARE, SHOWS_SHARE = 0.65, 0.55
+# It recurs if it shows on so many visits, and on this share of them: two products may take turns.
+LEAST_SEEN, LEAST_SHARE = 3, 0.35
+# The cosine within which two visits' torques are alike.
+ALIKE = 0.5
+# A visit that is this many times the usual one, or unlike it, holds a touch as well.
+OUTLYING = 2.0
+# On the largest torque that was seen, and on the largest that is then left in each band.
+HEADROOM, FLOOR_HEADROOM = 1.3, 1.6
+MOST_COLUMNS = 3
+# For people: a force under so many contact thresholds is slight, and one within this is a press.
+SLIGHT, PRESS_RAD, MOST_EFFORTS = 1.5, 0.45, 48
+
+
+@dataclass(frozen=True)
+class Path:
+    """All recordings in a row, a step of `STEP_S` apart. Arrays are by step, and then by joint.
+
+    Attributes:
+        clock_s: runs on through all recordings, with a pause between them.
+        torque: the external torque that stiction cannot explain.
+        peaks, bars: (steps, bands, n), the largest residual of the step and its contact threshold.
+    """
+
+    clock_s: Array
+    q: Array
+    travel: Array
+    torque: Array
+    peaks: Array
+    bars: Array
+
+    def __getitem__(self, rows: Mask) -> "Path":
+        return Path(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def states_of(model: Model, q: Array, travel: Array) -> Array:
+    """Distances between them are those that the kernel measures."""
+    robot, speed = model.robot, np.linalg.norm(travel, axis=-1, keepdims=True)
+    scaled = np.where(robot.wraps, np.sin(q), q / per_rad(model))
+    turned = np.cos(q[:, robot.wraps])
+    return np.hstack([scaled, turned, HEADING_RAD * travel / np.maximum(speed, 1e-6)])
+
+
+class Cover:
+    """Cells over a path, and the visits to each."""
+
+    def __init__(self, model: Model, q: Array, travel: Array, clock_s: Array, among: Mask) -> None:
+        """Only the steps `among` get a cell, but all count as visits."""
+        self._states, self._clock_s = states_of(model, q, travel), clock_s
+        self._tree, self.centres = KDTree(self._states), []
+        # In an order of their own, so that the order of the recordings does not matter.
+        left = among.copy()
+        for step in np.lexsort(self._states.T):
+            if left[step]:
+                self.centres.append(int(step))
+                left[self.near(step, SPACING_RAD)] = False
+
+    def near(self, step: int, radius: float) -> np.ndarray:
+        return np.array(self._tree.query_ball_point(self._states[step], radius, return_sorted=True))
+
+    def visits(self, step: int, radius: float = LEARNED_RAD) -> tuple[np.ndarray, np.ndarray]:
+        """Return the steps near one, and where in them each visit begins."""
+        rows = self.near(step, radius)
+        return rows, np.flatnonzero(np.diff(self._clock_s[rows], prepend=-np.inf) > APART_S)
+
+
+def recurs(seen: int, visits: int) -> bool:
+    return seen >= max(LEAST_SEEN, LEAST_SHARE * visits)
+
+
+def where_it_recurs(model: Model, q: Array, travel: Array, clock_s: Array, marked: Mask) -> Mask:
+    """Return the steps at places where most visits are marked."""
+    cover, found = Cover(model, q, travel, clock_s, marked), np.zeros(len(q), dtype=bool)
+    for centre in cover.centres:
+        rows, starts = cover.visits(centre, SPACING_RAD)
+        found[rows] |= recurs(np.logical_or.reduceat(marked[rows], starts).sum(), len(starts))
+    return found
+
+
+def _usual_visits(torque: Array, starts: np.ndarray, seen: Mask) -> Mask:
+    """Return the visits that are faint, or have enough others like them in direction and size."""
+    size = np.linalg.norm(torque, axis=1)
+    visit = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(torque)))
+    peaks = torque[np.lexsort((size, visit))[np.append(starts[1:], len(torque)) - 1]]
+    sizes = np.linalg.norm(peaks, axis=1)
+    along = (peaks / np.maximum(sizes, 1e-9)[:, None]) @ torque.T
+    # A visit bears another out if it reaches a good share of that one's peak, in its direction.
+    reached = np.maximum.reduceat(np.where(along > ALIKE * size, along, 0.0), starts, axis=1)
+    like = (OUTLYING * reached >= sizes[:, None]).sum(axis=1)
+    return np.asarray((like >= max(LEAST_SEEN, LEAST_SHARE * seen.sum())) | (sizes < SHOWS_SHARE))
+
+
+def learn_forces(model: Model, path: Path) -> list[Cell]:
+    """Return cells whose columns are the principal directions of the torque that recurs."""
+    shows = np.asarray((path.peaks > FORCE_SHARE * path.bars)[:, Band.STEADY].any(axis=1))
+    cover, cells = Cover(model, path.q, path.travel, path.clock_s, shows), []
+    for centre in cover.centres:
+        rows, starts = cover.visits(centre)
+        seen = np.logical_or.reduceat(shows[rows], starts)
+        if not recurs(seen.sum(), len(starts)):
+            continue
+        unit = np.median(path.bars[rows, Band.STEADY], axis=0).astype(float)
+        usual = _usual_visits(path.torque[rows] / unit, starts, seen)
+        if not recurs((usual & seen).sum(), len(starts)):
+            continue
+        torque = path.torque[rows[np.repeat(usual, np.diff(starts, append=len(rows)))]] / unit
+        directions = np.linalg.eigh(torque.T @ torque)[1].T[::-1][:MOST_COLUMNS]
+        amounts = HEADROOM * torque @ directions.T
+        cell = replace(
+            _cell_at(path, centre, int((usual & seen).sum()), len(starts)),
+            torques=(directions * unit).round(3).tolist(),
+            low=amounts.min(axis=0, initial=0.0).round(2).tolist(),
+            high=amounts.max(axis=0, initial=0.0).round(2).tolist(),
+        )
+        cells.append(cell)
+    return _most_seen(cells)
+
+
+def learn_floors(model: Model, path: Path) -> list[Cell]:
+    """`path` was traced with the forces in memory, so it holds what their columns leave."""
+    shows = path.peaks > SHOWS_SHARE * path.bars
+    cover, cells = (
+        Cover(model, path.q, path.travel, path.clock_s, np.asarray(shows.any(axis=(1, 2)))),
+        [],
+    )
+    for centre in cover.centres:
+        rows, starts = cover.visits(centre)
+        # Each band of each joint must recur by itself.
+        seen = np.logical_or.reduceat(shows[rows], starts).sum(axis=0)
+        if not recurs(seen.max(), len(starts)):
+            continue
+        ranked = np.sort(np.maximum.reduceat(path.peaks[rows], starts), axis=0).astype(float)
+        usual = ranked[-max(LEAST_SEEN, round(LEAST_SHARE * len(starts)))]
+        floors = FLOOR_HEADROOM * np.minimum(ranked[-1], FLOOR_HEADROOM * usual)
+        floors *= floors > path.bars[rows].min(axis=0)
+        if floors.any():
+            cell = _cell_at(path, centre, int(seen.max()), len(starts))
+            cells.append(replace(cell, floors=floors.round(2).tolist()))
+    return _most_seen(cells)
+
+
+def _cell_at(path: Path, step: int, seen: int, visits: int) -> Cell:
+    heading = path.travel[step] / max(np.linalg.norm(path.travel[step]), 1e-6)
+    q = path.q[step].round(3).tolist()
+    return Cell(q=q, heading=heading.round(2).tolist(), seen=seen, visits=visits)
+
+
+def _most_seen(cells: list[Cell]) -> list[Cell]:
+    return sorted(cells, key=lambda cell: -cell.seen)[: MAX_CELLS // 2]
+
+
+def efforts_of(model: Model, cells: Sequence[Cell], unit: Array) -> list[Effort]:
+    """Group cells with forces by stretch of the path. `unit` is the usual contact threshold."""
+    if not cells:
+        return []
+    q = np.array([cell.q for cell in cells])
+    tree = KDTree(states_of(model, q, 0 * q))
+    near = tree.sparse_distance_matrix(tree, LEARNED_RAD, output_type="coo_matrix")
+    near.data[:] = 1.0
+    label = connected_components(near, directed=False)[1]
+    # Beyond the most that are listed, the smallest share one entry.
+    label = np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label].clip(
+        0, MOST_EFFORTS - 1
+    )
+    groups = (list(compress(cells, label == one)) for one in np.unique(label))
+    return sorted((_effort(model, group, unit) for group in groups), key=lambda one: -one.force_n)
+
+
+def _effort(model: Model, cells: list[Cell], unit: Array) -> Effort:
+    peaks = np.array([max(c.low[0], c.high[0], key=abs) * np.array(c.torques[0]) for c in cells])
+    sizes = np.abs(peaks / unit).max(axis=1) / HEADROOM
+    top, poses = cells[sizes.argmax()], np.array([cell.q for cell in cells])
+    q, peak = np.array(top.q), peaks[sizes.argmax()]
+    levers = model.rigid.torque_per_tip_wrench(q) / unit[:, None]
+    wrench = np.linalg.pinv(levers, RESOLVED_SHARE) @ (peak / HEADROOM / unit)
+    tip = joint_frames(model.robot, q[None])[0, -1] @ model.robot.tip_in_last
+    x, y, z = wrench[:3].round(1).tolist()
+    is_spot = np.ptp(poses[sizes > sizes.max() / 2], axis=0).max() < PRESS_RAD
+    return Effort(
+        region=replace(
+            region_around(model, poses, RECALL_RAD), tip_m=tuple(tip[:3, 3].round(3).tolist())
+        ),
+        seen=top.seen,
+        visits=top.visits,
+        kind="slight force" if sizes.max() < SLIGHT else "press" if is_spot else "process",
+        usual_n=(x, y, z),
+        force_n=round(float(least_force_n(model, q, peak[None], unit)[0]), 1),
+        cells=cells,
+    )
