@@ -134,7 +134,11 @@ def test_a_urs_gains_come_from_its_own_targets(doctor):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"demo"}))
+# The real data has no URDF of these, so tests/monitor/arm holds them to their makers' figures.
+WITHOUT_A_URDF = {"demo", "ur3", "ur5", "ur10", "ur16e", "ur20", "ur30"}
+
+
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - WITHOUT_A_URDF))
 def test_a_built_in_arm_agrees_with_its_makers_urdf(data, name):
     path = data / name / "robot.urdf" if (data / name).is_dir() else data / "urdf" / f"{name}.urdf"
     theirs, ours = pinocchio.buildModelFromUrdf(str(path)), Monitor(load_robot(name))

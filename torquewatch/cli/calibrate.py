@@ -24,7 +24,12 @@ from torquewatch.monitor.commission.calibrate.readiness import (
 )
 from torquewatch.monitor.setup.defaults import calibration_warnings
 from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
-from torquewatch.offline.commissioning import calibrate_checked, separate, try_examining
+from torquewatch.offline.commissioning import (
+    calibrate_checked,
+    separate,
+    try_examining,
+    without_the_work,
+)
 from torquewatch.offline.opening import read_whole
 from torquewatch.terminal import show, show_table, tell
 
@@ -40,9 +45,14 @@ def main(args: Namespace) -> int:
     with compile_notice():
         if previous:
             make_monitor(loaded.robot, args.previous, Settings())  # Refuses another arm's.
-        if (checkup := try_examining(loaded)) and checkup.findings:
-            show_findings(checkup)
-        separated = separate(loaded)
+        checkup = try_examining(loaded)
+        try:
+            separated = separate(loaded)
+            checkup = without_the_work(loaded, checkup, separated)
+        finally:
+            # A mistake may be why the data is refused.
+            if checkup and checkup.findings:
+                show_findings(checkup)
         calibration = calibrate_checked(loaded, checkup, separated)
         work = replay_own_work(loaded.recordings, loaded.robot, calibration, loaded.settings)
     extras = {}

@@ -1,7 +1,7 @@
 """Checks logs, and calibrates an arm from them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import Settings
@@ -54,7 +54,8 @@ def calibrate(
 ) -> Calibration:
     """Learn an arm's dynamics and thresholds from logs of ordinary motion."""
     loaded = read_whole(logs, robot, settings)
-    return calibrate_checked(loaded, try_examining(loaded), separate(loaded))
+    checkup, separated = try_examining(loaded), separate(loaded)
+    return calibrate_checked(loaded, without_the_work(loaded, checkup, separated), separated)
 
 
 def try_examining(loaded: LoadedLogs) -> Checkup | None:
@@ -63,6 +64,17 @@ def try_examining(loaded: LoadedLogs) -> Checkup | None:
         return examine(loaded)
     except InputError:
         return None
+
+
+def without_the_work(
+    loaded: LoadedLogs, checkup: Checkup | None, separated: Separated
+) -> Checkup | None:
+    """A process force can pass for a wrong gain. A real mistake shows without the work too."""
+    if not (checkup and separated.has_work):
+        return checkup
+    if all(finding.code in HARMLESS_TO_A_FIT for finding in checkup.findings):
+        return checkup
+    return try_examining(replace(loaded, recordings=separated.recordings)) or checkup
 
 
 def separate(loaded: LoadedLogs) -> Separated:

@@ -27,6 +27,8 @@ from torquewatch.records import Array, Payload
 
 # A change of load must explain this much, as a chi-square, and no one move counts for more.
 CHANGE_COST, MOST_COST = 12.0, 16.0
+# A move is weighed only if its mass is known to this many of the least differences.
+VAGUE_STEPS = 1.0
 # A level has this share of all carries.
 LEAST_LEVEL_SHARE = 0.05
 # So many carries hold a whole cycle, and little drift.
@@ -85,6 +87,8 @@ def find_loads(weighed: Moves, wholes: Sequence[Stretch], nominal: Model) -> Loa
     step_kg = LIGHTEST_SHARE * nominal.robot.mass_kg
     if weighed.gain < LEAST_GAIN:
         return None
+    # A move that turns only about the vertical says nothing of the load's mass.
+    sigmas = np.where(sigmas < VAGUE_STEPS * step_kg, sigmas, np.inf)
     carries = _carries(bins, moves, loads[:, 0], sigmas, step_kg)
     weights = sigmas**-2
     carried = np.array([np.average(loads[one], 0, weights[one] + 1e-12) for one in carries])

@@ -165,6 +165,8 @@ class _Fit:
     def __init__(self, bins: Bins, moves: Sequence[np.ndarray], nominal: Model) -> None:
         robot, self._nominal = nominal.robot, nominal
         mass = MASS_SHARE * np.maximum(nominal.inertial[:, 0], robot.mass_kg / robot.n / 2)
+        # A tool that is not declared belongs to the arm, and not to every move.
+        mass[-1] += 2 * MASS_SHARE * robot.mass_kg
         links = np.outer(mass, [1.0, *[CENTRE_SHARE / MASS_SHARE * robot.lever_m[0]] * 3])
         drives = np.tile(0.1 * robot.torque_scale[:, None], bins.drive.shape[2])
         drives[:, -3:] = GAIN_SIGMA
