@@ -38,9 +38,10 @@ class Ledger:
                     event = replace(event, end_s=max(entry.t, event.start_s))
             if cause is Cause.COLLISION and entry.change in (Change.OPENS, Change.LOCATED):
                 if entry.change == Change.OPENS:
-                    self._how = REMARKS.get(int(entry.value), "")
+                    self._how, self._remark = REMARKS.get(int(entry.value), ""), ""
                 remark = remark_on_force(places, entry.place, entry.tool_force)
-                self._remark = self._how or remark
+                # A braking arm may have left the place by the time that the force is located.
+                self._remark = self._how or remark or self._remark * (not entry.place)
             if cause is Cause.COLLISION and self._remark not in event.message:
                 event = replace(event, message=f"{event.message} {self._remark}")
             self._latest[cause] = event

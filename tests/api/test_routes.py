@@ -194,7 +194,8 @@ def test_a_preview_tells_what_stays_comes_later_and_vanishes(http, device):
         by_id = {one["event"]["id"]: (one["fate"], one["delay_s"]) for one in found["forecasts"]}
         return by_id[light["id"]], by_id[hard["id"]]
 
-    assert preview(1.5) == (("stays", 0), ("stays", 0))
+    # The first box may begin before the change, which then comes earlier than it did in the run.
+    assert preview(1.5) == (("stays", pytest.approx(0, abs=0.005)), ("stays", 0))
     (light_fate, _), (hard_fate, delay_s) = preview(3)
     assert (light_fate, hard_fate) == ("vanishes", "stays")
     assert 0 < delay_s < 0.2

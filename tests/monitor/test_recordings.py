@@ -44,7 +44,8 @@ def test_light_touches_on_a_panda(data):
 def ur10e(data, calibrated_on):
     folder = data / "ur10e"
     calibration = calibrated_on("ur10e")
-    assert not calibration.work, "A station was invented"
+    work = calibration.work
+    assert not (work and (work.loads or work.presses or work.efforts)), "A station was invented"
 
     def stops_in(name, calibration=calibration):
         return stops(replay(folder / f"{name}.csv", folder / "robot.urdf", calibration).events)

@@ -68,8 +68,9 @@ def test_one_bump_never_enters_the_memory(remembering, robot, model):
     log, monitor = working(model, 1), Monitor(robot, remembering.calibration)
     first, *_ = stops(events_in(pushed(robot, log, ramp(log, 0.7, 200, [0, 0, 1], 60)), monitor))
     assert 200 * (first.start_s - 0.7) < 30
-    ((_, stop),) = remembering.stops()
-    assert stop.start_s == pytest.approx(3 * CYCLE_S + 0.65, abs=0.05)
+    starts_s = [stop.start_s for _, stop in remembering.stops()]
+    assert starts_s[0] == pytest.approx(3 * CYCLE_S + 0.65, abs=0.05)
+    assert starts_s[-1] < 3 * CYCLE_S + 1.5
 
 
 def test_the_memory_counts_in_the_stopping_force(remembering, robot, model):

@@ -152,3 +152,13 @@ def test_a_pause_in_a_press_station_is_stated_and_under_the_ceiling(cell, robot,
     first, *_ = stops(events_in(squeezed, monitor))
     assert stated.reason == "the work has a force of its own here"
     assert 30 < 20 * (first.start_s - log.t[-1]) <= 1.2 * stated.force_n <= 140
+
+
+def test_a_load_that_comes_soon_after_a_drop_is_weighed_whole(cell, robot, found):
+    cell.run_to(SPANS_S["home"][1] - 0.2)
+    cell.extra_kg = 1.5
+    cell.run_for(0.2)
+    cell.permit = False
+    cell.run_for(4)
+    named = [event for event in cell.stops(Monitor(robot, found)) if event.kind == "payload_change"]
+    assert named[-1].mass_kg == pytest.approx(1.5, abs=0.3)

@@ -93,7 +93,9 @@ class _Residual:
     jolt: Array
 
 
-def find_touches(recordings: Sequence[Recording], nominal: Model) -> list[Touch]:
+def find_touches(
+    recordings: Sequence[Recording], nominal: Model, *, is_cycle: bool = False
+) -> list[Touch]:
     """Return the stretches that look like contact and are not labelled as one."""
     estimate_velocity = any(recording.dq is None for recording in recordings)
     surveys = survey(recordings, nominal, estimate_velocity)
@@ -109,25 +111,32 @@ def find_touches(recordings: Sequence[Recording], nominal: Model) -> list[Touch]
     def is_too_much(bins: Sequence[Mask]) -> bool:
         return _is_too_much(surveys, _samples(wholes, bins))
 
+    def settled_from(left_out: list[Mask]) -> list[Mask]:
+        is_wary = True
+        for fits in range(1, MAX_FITS + 1):
+            folds = deal(_without(surveys, _samples(wholes, left_out)), estimate_velocity)
+            halves = [[one for fold in folds[half::2] for one in fold] for half in range(2)]
+            residuals = residuals_of(identify(halves, prior, motion.moved)[0], left_out)
+            touched = _touched(residuals, robot, USUAL_QUANTILE)
+            if is_wary and fits <= WARY_FITS:
+                suspects = _touched(residuals, robot, USUAL_QUANTILE, WARY_SHARE)
+                if not (_agree(suspects, left_out) or is_too_much(suspects)):
+                    left_out = suspects
+                    continue
+            if is_too_much(touched) or _agree(touched, left_out):
+                break
+            left_out, is_wary = touched, False
+        return touched
+
     # Touches that fill much of the time would hide in a fit, but may show against the bare URDF.
     nothing = [np.zeros(len(whole.usable_bins), dtype=bool) for whole in wholes]
-    left_out = _touched(residuals_of(prior, nothing), robot, FIRST_QUANTILE)
-    left_out, is_wary = nothing if is_too_much(left_out) else left_out, True
-    for fits in range(1, MAX_FITS + 1):
-        folds = deal(_without(surveys, _samples(wholes, left_out)), estimate_velocity)
-        halves = [[one for fold in folds[half::2] for one in fold] for half in range(2)]
-        residuals = residuals_of(identify(halves, prior, motion.moved)[0], left_out)
-        touched = _touched(residuals, robot, USUAL_QUANTILE)
-        if is_wary and fits <= WARY_FITS:
-            suspects = _touched(residuals, robot, USUAL_QUANTILE, WARY_SHARE)
-            if not (_agree(suspects, left_out) or is_too_much(suspects)):
-                left_out = suspects
-                continue
-        if is_too_much(touched):
-            raise _refusal(surveys, _listed(surveys, _samples(wholes, touched)))
-        if _agree(touched, left_out):
-            break
-        left_out, is_wary = touched, False
+    shown = _touched(residuals_of(prior, nothing), robot, FIRST_QUANTILE)
+    touched = settled_from(nothing if is_too_much(shown) else shown)
+    # So does friction. On a fixed path that can leave out one way of a joint, and spoil the fit.
+    if is_cycle and is_too_much(touched) and not is_too_much(shown):
+        touched = settled_from(nothing)
+    if is_too_much(touched):
+        raise _refusal(surveys, _listed(surveys, _samples(wholes, touched)))
     return _listed(surveys, _samples(wholes, touched))
 
 

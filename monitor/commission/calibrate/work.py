@@ -89,7 +89,7 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     worked = [moves.worked(k, whole) for k, whole in enumerate(wholes)] if moves else []
     recurring = _recurring(wholes, worked, nominal)
     recordings = list(map(marked, recordings, recurring)) if recurring else recordings
-    touches = find_touches(recordings, nominal)
+    touches = find_touches(recordings, nominal, is_cycle=any(rows.any() for rows in recurring))
     unlabelled = labelled([replace(log, contact=None) for log in recordings], touches)
     touched = [
         np.zeros(len(log), bool) if log.contact is None else log.contact for log in unlabelled

@@ -73,7 +73,7 @@ def judge_torques(trial: Trial, currents: Sequence[float | None] | None, common:
     else:
         wrong = _wrong_alone(turned) if common == 1 else ~_right_as_read(turned, common)
         if common == 1:
-            wrong = wrong | _too_weak(turned)
+            wrong = wrong | _too_weak(turned, wrong)
     best, spread = np.where(given, rough, 1.0), np.zeros(robot.n)
     if wrong.any():
         rough = np.where(wrong, rough, best)
@@ -142,18 +142,20 @@ def _wrong_alone(trial: Trial) -> Mask:
     return np.asarray((sizes != 1) | _wrong_by_friction(trial, sizes))
 
 
-def _too_weak(trial: Trial) -> Mask:
+def _too_weak(trial: Trial, found: Mask) -> Mask:
     """A tool and friction only add torque, so a gain that is too low shows sooner than a high one.
 
     It matters more as well, since every force is then larger than is stated. If all the joints
-    that bear the arm's weight read low, the others are taken to share it.
+    that bear the arm's weight read a little low, the others are taken to share it. A mistake that
+    is large enough to be `found` already would show in the others' friction too.
     """
     bears = trial.heavy & trial.moves
     weak: Mask = bears & (rms(trial.tau) < WEAK_TORQUE * rms(trial.rigid))
     if weak.any():
         sizes = by_load(trial, np.zeros(len(weak), dtype=bool))
         weak &= sizes.mean + sizes.spread < np.log(WEAK_GAIN)
-        if weak.any() and bears.sum() > 1 and (sizes.mean[bears] < np.log(WEAK_TORQUE)).all():
+        all_low = bears.sum() > 1 and (sizes.mean[bears] < np.log(WEAK_TORQUE)).all()
+        if weak.any() and all_low and not found[bears].all():
             weak = np.ones(len(weak), dtype=bool)
     return weak
 

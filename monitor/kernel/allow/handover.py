@@ -83,14 +83,16 @@ def allowed_share(handover: Handover) -> float:
 
 @compiled
 def follow_handover(
-    handover: Handover, dt: float, share: float, speed: float, at_station: bool
+    handover: Handover, dt: float, share: float, speed: float, at_station: bool, collided: bool
 ) -> bool:
     """Return true at the one sample at which it is to be judged, or has been paused."""
     handover.rested_s = 0.0
     handover.spent_s += dt
     handover.share += gain(SHARE_RATE, dt) * (share - handover.share)
     is_open = handover.by_motion and not (handover.judged or handover.paused)
-    waits = is_open and (at_station or speed < MOVING_RAD_S)
+    # An arm that is stopped on its way with the new load is not waiting for that load.
+    is_past = collided and handover.has_left and handover.has_changed
+    waits = is_open and not is_past and (at_station or speed < MOVING_RAD_S)
     handover.has_stood |= speed < UNDER_WAY_RAD_S
     handover.has_left |= handover.has_stood and speed >= UNDER_WAY_RAD_S
     handover.has_changed |= handover.share < 1 - CLEAR_SHARE

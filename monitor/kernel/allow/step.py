@@ -102,6 +102,7 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
         expected.amount[WEIGHT],
         state.sample.speed,
         state.stations.visited > 0,
+        is_open(events, Cause.COLLISION),
     )
     if is_over and handover.paused:
         allowed = state.thresholds.collision[Band.STEADY]

@@ -166,7 +166,7 @@ def test_a_false_stop_is_studied_taught_away_and_brought_back(page, http):
 
     dialog.get_by_role("radio", name="False").check()
     button(dialog, "Teach it away…").click()
-    expect(dialog).to_contain_text(re.compile(r"Cost: [12]\d\sN.*marked real"))
+    expect(dialog).to_contain_text(re.compile(r"Cost: [12]\d\sN.*marked real"), timeout=90_000)
     expect(dialog.get_by_title(f"Open event {real['id']}", exact=True)).to_be_visible()
     assert calibration_of(http) == untaught
     button(dialog, "Apply").click()

@@ -90,7 +90,7 @@ class Cell:
             if self.now >= end_s and not self.queue:
                 return self.gather()
             self.watcher.cycle()
-        raise AssertionError("the loop never waits")
+        raise AssertionError("the loop never waits")  # pragma: no cover
 
     def gather(self):
         inputs, events, _ = self.watcher.take_recent()
