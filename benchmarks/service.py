@@ -51,7 +51,7 @@ def at_rest(work: Workload, release: Path) -> None:
 
     # In turns, so that a busy moment of the machine slows both alike.
     rounds = [[measure(ROOT), measure(release)] for _ in range(ROUNDS)]
-    print(f"Watching at 1 kHz with no client, beside the first release, median of {ROUNDS} rounds")
+    print(f"Watching at 1 kHz with no client, beside the last release, median of {ROUNDS} rounds")
     names = ["watcher, MB", "service, MB", "both, MB (target 260)", "of that anonymous, MB"]
     names += ["start to first permit, ms", "sample to permit, median, us", "the same, p99, us"]
     for name, (now, then) in zip(names, np.median(rounds, axis=0).T, strict=True):

@@ -70,7 +70,7 @@ def test_one_bump_never_enters_the_memory(remembering, robot, model):
     assert 200 * (first.start_s - 0.7) < 30
     starts_s = [stop.start_s for _, stop in remembering.stops()]
     assert starts_s[0] == pytest.approx(3 * CYCLE_S + 0.65, abs=0.05)
-    assert starts_s[-1] < 3 * CYCLE_S + 1.5
+    assert starts_s[-1] < 4 * CYCLE_S, "Only the pass with the bump stops"
 
 
 def test_the_memory_counts_in_the_stopping_force(remembering, robot, model):
