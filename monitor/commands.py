@@ -234,7 +234,7 @@ class Commands:
         if old.own_thresholds and (refusal := new.ceilings.refuse_thresholds(old.own_thresholds)):
             return f"The thresholds in force do not suit it. {refusal}"
         self.in_force, self._setup.memory[:] = new, setup.memory
-        changes.forget_work(self._state)
+        changes.forget_work(*self._kernel)
         changes.adopt_load(*self._kernel)
         return None
 

@@ -107,13 +107,18 @@ def end_guiding(setup: Setup, state: KernelState) -> None:
         state.clock.unbroken = False
 
 
-def forget_work(state: KernelState) -> None:
-    """Call this once the places have changed."""
+def forget_work(setup: Setup, state: KernelState) -> None:
+    """Call this once the places have changed. A part stays held if the new work has its like."""
+    levels_kg, handover = setup.work.levels_kg[: setup.work.level_count], state.handover
+    is_sure = state.stations.load_known and handover.left_s <= 0 and not handover.paused
+    keeps_part = is_sure and state.links.held_kg > 0 and state.links.held_kg in levels_kg
+    state.links.held_kg *= keeps_part
     state.recall.memory[:] = state.excess.memory[:] = 0.0
     state.recall.floored = NO_CELL
-    state.expected.memory[:] = state.links.held_kg = state.handover.left_s = 0.0
-    state.handover.paused = state.handover.reverted = False
-    state.stations.visited = state.stations.current = state.stations.load_known = False
+    state.expected.memory[:] = handover.left_s = 0.0
+    handover.paused = handover.reverted = False
+    state.stations.visited = state.stations.current = 0
+    state.stations.load_known = keeps_part
 
 
 def _forget_load(state: KernelState) -> None:

@@ -8,6 +8,7 @@ from tests.production.cell import CYCLE_S, PRESSING_S
 from tests.squeezes import pushed, twin_of
 from tests.support import causes, events_in, stops
 from torquewatch import Monitor
+from torquewatch.config.calibration_packing import packed
 from torquewatch.hardware.sim.working_arm import DROP_S, PART_KG, PICK_S, SPANS_S
 from torquewatch.records import Notice, NoticeKind
 
@@ -162,3 +163,20 @@ def test_a_load_that_comes_soon_after_a_drop_is_weighed_whole(cell, robot, found
     cell.run_for(4)
     named = [event for event in cell.stops(Monitor(robot, found)) if event.kind == "payload_change"]
     assert named[-1].mass_kg == pytest.approx(1.5, abs=0.3)
+
+
+def test_a_part_stays_held_when_a_calibration_is_taken_up(cell, robot, found):
+    monitor = Monitor(robot, found)
+    monitor.run(halted_at(cell, SPANS_S["into the fixture"][0]))
+    monitor.apply(Notice(NoticeKind.MANUAL_STOP))
+    assert monitor.apply(Notice(NoticeKind.CALIBRATION, packed(found))) is None
+    assert monitor.held_kg == pytest.approx(PART_KG, abs=0.1)
+    cell.samples = []
+    cell.run_for(2)
+    monitor.run(cell.recording())
+    assert monitor.reset()
+    monitor.take_events()
+
+    cell.samples, cell.permit = [], True
+    cell.run_to(CYCLE_S)
+    assert stops(events_in(cell.recording(), monitor)) == []
