@@ -1,6 +1,5 @@
 """JointState messages in a ROS 1 bag, or in a ROS 2 bag's folder, database or MCAP file."""
 
-import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.bag_parts import Parts, count_parts, parts_in
 from torquewatch.hardware.logs.chunks import check_chunks
-from torquewatch.hardware.logs.log import SHUTDOWN_S, silence
+from torquewatch.hardware.logs.log import SHUTDOWN_S, read_as, silence
 from torquewatch.hardware.logs.messages import FILL_EFFORT, Message, MessageLog
 from torquewatch.hardware.logs.names import mismatch
 from torquewatch.hardware.readings import is_filled
@@ -33,6 +32,7 @@ READERS: dict[str, Any] = {
 # After the arm's first message, enough to meet a second arm on its topic.
 SURVEYED_MESSAGES = 200
 MAX_METADATA_BYTES = 2 << 20
+TITLE = "a ROS bag"
 REPAIR = "If it is one, mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 
 
@@ -47,12 +47,12 @@ class BagLog(MessageLog):
         return self._taken / max(self._total, 1)
 
     def _open(self, path: Path) -> None:
-        with self._as_input_error():
+        with read_as(TITLE, self.name, REPAIR):
             self._reader = self._reader_of(path)
         is_ros1 = self._kind == "ros1"
         store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
         self._decode = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
-        with self._as_input_error():
+        with read_as(TITLE, self.name, REPAIR):
             if isinstance(self._reader, Parts):
                 self._opened.callback(self._reader.close)
                 self._reader.open()
@@ -87,7 +87,7 @@ class BagLog(MessageLog):
         return self._in_blocks(self._inputs(), "Check that the topic has positions and efforts")
 
     def _inputs(self) -> Iterator[Input]:
-        with self._as_input_error():
+        with read_as(TITLE, self.name, REPAIR):
             yield from self._decoded(self._messages(str(self._topic)))
             end_s = self._reader.end_time / 1e9
         if self._sampled_s is not None and end_s - self._sampled_s > SHUTDOWN_S:
@@ -145,13 +145,3 @@ class BagLog(MessageLog):
 
     def _connections(self, topic: str) -> list[Any]:
         return [c for c in self._reader.connections if (c.topic, c.msgtype) == (topic, JOINT_STATE)]
-
-    @contextlib.contextmanager
-    def _as_input_error(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # The readers let the errors of their parsers through.
-            cause = f"it cannot be read as a ROS bag ({str(error).rstrip('.')[:200]})"
-            raise InputError(self.name, cause, REPAIR) from error

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, Literal, Self
@@ -314,3 +314,15 @@ def _rewired(block: Recording, wiring: Wiring) -> Recording:
     values = block.rows()[:, 1 + wiring.order] * wiring.factor + wiring.offset
     q, dq, tau = np.split(values, 3, axis=1)
     return replace(block, q=q, dq=None if block.dq is None else dq, tau=tau)
+
+
+@contextmanager
+def read_as(title: str, name: str, remedy: str = "Save or copy it again") -> Iterator[None]:
+    """Name the file in whatever a library's parser lets through."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = f"it cannot be read as {title} ({str(error).rstrip('.')[:200]})"
+        raise InputError(name, cause, remedy) from error

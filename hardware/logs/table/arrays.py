@@ -1,6 +1,5 @@
 """A file of arrays, read as a table in which the array q gives the columns q[1], q[2] and so on."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import POSITION, QUANTITIES
+from torquewatch.hardware.logs.log import read_as
 from torquewatch.hardware.logs.names import match_names
 from torquewatch.hardware.logs.table.array_files import (
     Arrays,
@@ -48,7 +48,7 @@ class ArrayLog(ColumnLog):
         return self._taken / max(self._arrays.rows, 1)
 
     def _open(self, path: Path) -> None:
-        with self._as_input_error():
+        with read_as(TITLES[self._kind], self.name):
             self._arrays = arrays = self._load(path)
         self._cells = [(name, k) for name, n in arrays.widths.items() for k in range(n or 1)]
         titles = [_title(arrays, name, k) for name, k in self._cells]
@@ -84,7 +84,7 @@ class ArrayLog(ColumnLog):
                 raise InputError(self.name, cause, "Give each array one row for each sample")
 
     def _first_row(self) -> list[str]:
-        with self._as_input_error():
+        with read_as(TITLES[self._kind], self.name):
             first = next(self._arrays.read(list(self._arrays.widths)), None)
         return [repr(float(first[name][0, k])) if first else "" for name, k in self._cells]
 
@@ -115,7 +115,7 @@ class ArrayLog(ColumnLog):
 
     def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         cells = [self._cells[column] for column in self._needed(with_contact=with_contact)]
-        with self._as_input_error():
+        with read_as(TITLES[self._kind], self.name):
             for block in self._arrays.read(dict.fromkeys(name for name, _ in cells)):
                 values = np.column_stack([block[name][:, k] for name, k in cells])
                 self._number_rows(values, self._taken)
@@ -123,16 +123,6 @@ class ArrayLog(ColumnLog):
                 yield from self._episodes(values, with_contact=with_contact)
         if not self._taken:
             raise InputError(self.name, "it holds no samples", "Record it again")
-
-    @contextlib.contextmanager
-    def _as_input_error(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # The libraries let the errors of their parsers through.
-            cause = f"it cannot be read as {TITLES[self._kind]} ({str(error).rstrip('.')[:200]})"
-            raise InputError(self.name, cause, "Save or copy it again") from error
 
 
 class GivenArrays(ArrayLog):

@@ -1,6 +1,5 @@
 """An Excel workbook. Its sheet becomes lines of text, and is then read as any table is."""
 
-import contextlib
 import itertools
 import warnings
 import zipfile
@@ -15,7 +14,7 @@ import openpyxl
 
 from torquewatch.config.checks import suggest
 from torquewatch.errors import InputError
-from torquewatch.hardware.logs.log import BLOCK_SAMPLES
+from torquewatch.hardware.logs.log import BLOCK_SAMPLES, read_as
 from torquewatch.hardware.logs.table.columns import Wanted
 from torquewatch.hardware.logs.table.reader import TableLog
 from torquewatch.hardware.logs.table.survey import SURVEYED_LINES, survey
@@ -35,7 +34,7 @@ class WorkbookLog(TableLog):
 
     def _open(self, path: Path) -> None:
         self._open_file(path)
-        with self._as_input_error(), warnings.catch_warnings(action="ignore"):
+        with read_as("a workbook", self.name), warnings.catch_warnings(action="ignore"):
             self._check_size()
             book = openpyxl.load_workbook(
                 self._file, read_only=True, data_only=True, keep_links=False
@@ -92,7 +91,7 @@ class WorkbookLog(TableLog):
     def _rows(self, sheet: Any) -> Iterator[list[str]]:
         # Some writers state a wrong size, which would cut rows off.
         sheet.reset_dimensions()
-        with self._as_input_error():
+        with read_as("a workbook", self.name):
             for number, row in enumerate(sheet.iter_rows(values_only=True)):
                 if number >= MAX_ROWS or len(row) > MAX_COLUMNS:
                     cause = f"a sheet has over {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns"
@@ -101,16 +100,6 @@ class WorkbookLog(TableLog):
                 while cells and not cells[-1]:
                     cells.pop()
                 yield cells
-
-    @contextlib.contextmanager
-    def _as_input_error(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # The library lets the errors of its parsers through.
-            cause = f"it cannot be read as a workbook ({str(error).rstrip('.')[:200]})"
-            raise InputError(self.name, cause, "Save or copy it again") from error
 
 
 def _cell(value: object) -> str:
