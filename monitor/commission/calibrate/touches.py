@@ -18,6 +18,7 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
+from torquewatch.monitor.commission.calibrate.places import runs
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
     BIN_S,
@@ -156,7 +157,7 @@ def _listed(surveys: Sequence[Survey], touched: Sequence[Mask]) -> list[Touch]:
     return [
         Touch(recording=log.name, start_s=float(log.t[rows].min()), end_s=float(log.t[rows].max()))
         for log, samples in zip((one.recording for one in surveys), touched, strict=True)
-        for rows in _runs(samples)
+        for rows in runs(samples)
     ]
 
 
@@ -247,9 +248,9 @@ def _touched(
         own = KNOCK_JOLT * one.jolt + one.reversal / 2
         knock = (one.knock / np.maximum(np.maximum(knock_bar, one.friction), own)).max(axis=1)
         touched.append(np.zeros(len(push), dtype=bool))
-        for rows in _runs(one.usable & (push > EDGE_SHARE)):
+        for rows in runs(one.usable & (push > EDGE_SHARE)):
             touched[-1][rows] = push[rows].max() > 1
-        for rows in _runs(one.usable & (knock > EDGE_SHARE)):
+        for rows in runs(one.usable & (knock > EDGE_SHARE)):
             if knock[rows].max() > 1 and not _starts_or_halts(
                 one.dq, rows.start + int(knock[rows].argmax())
             ):
@@ -285,10 +286,6 @@ def _recurs(knocks: Sequence[tuple[_Residual, slice]]) -> Mask:
     moves = np.array([np.abs(dq.mean(axis=0)).max() > MOVING_RAD_S for dq in around])
     near = KDTree(places).query_ball_point(places, SAME_PLACE_RAD, np.inf, return_length=True)
     return np.asarray(moves & (near >= RECURRENCES))
-
-
-def _runs(mask: Mask) -> list[slice]:
-    return [rows for (rows,) in ndimage.find_objects(ndimage.label(mask)[0])] if mask.any() else []
 
 
 def _samples(wholes: Sequence[Stretch], touched: Sequence[Mask]) -> list[Mask]:

@@ -70,10 +70,11 @@ def judge_torques(trial: Trial, currents: Sequence[float | None] | None, common:
     rough = np.abs(trial.mends.torque_factor)
     if currents:
         wrong = ~given
+    elif common == 1:
+        wrong = _wrong_alone(turned)
+        wrong = wrong | _too_weak(turned, wrong)
     else:
-        wrong = _wrong_alone(turned) if common == 1 else ~_right_as_read(turned, common)
-        if common == 1:
-            wrong = wrong | _too_weak(turned, wrong)
+        wrong = ~_right_as_read(turned, common)
     best, spread = np.where(given, rough, 1.0), np.zeros(robot.n)
     if wrong.any():
         rough = np.where(wrong, rough, best)
