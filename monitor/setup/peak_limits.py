@@ -1,7 +1,8 @@
 """The peak torque limits that apply where the settings give none.
 
 A URDF's effort is a true limit on some arms, and on others only the rated torque, which healthy
-motion passes. So it is raised only for a joint whose work has passed it.
+motion passes. So it is raised only for a joint whose work has passed it. Such work also shows that
+the arm's efforts are ratings, and only then may a declared load raise its limits further.
 """
 
 import numpy as np
@@ -50,6 +51,8 @@ def peak_limits(model: Model, calibration: Calibration | None, coverage: Coverag
     if not is_stored:
         # Release 0.1 stored no limits. The estimate errs high, so nearing the effort is not enough.
         limits = np.where(then > effort, np.minimum(HEADROOM * then, most), effort)
+    if not (limits > effort).any():
+        return effort
     loaded = np.minimum(HEADROOM * now, limits + LOAD_FACTOR * (now - then))
     # An effort that the same work can keep to with this load may be a true limit.
     limits = np.where((limits > effort) | (now > effort), np.clip(loaded, limits, most), limits)

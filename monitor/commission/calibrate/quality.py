@@ -92,7 +92,7 @@ def warnings_on_data(surveys: Sequence[Survey], robot: Robot) -> list[str]:
 def warnings_on_limits(
     seen_nm: Array, raised: Mapping[str, float], given: Mapping[str, float], robot: Robot
 ) -> list[str]:
-    """Say which peak limits were `raised`, and which of those `given` in the settings are tight."""
+    """Say which peak limits were `raised`, and which are tight: those `given`, or the efforts."""
     warnings = []
     for j, name in enumerate(robot.joints):
         unit = robot.unit(j)
@@ -111,6 +111,12 @@ def warnings_on_limits(
                 f"{reached} the URDF's effort limit of {limit:g} {unit}. That is often only the "
                 f"rated torque, so its peak limit is now {raised[name]:g} {unit}. "
                 "Set limits.peak_nm to choose another."
+            )
+        elif seen_nm[j] > NEAR_SHARE * limit:
+            warnings.append(
+                f"{reached} the URDF's effort limit of {limit:g} {unit}. That stays its peak "
+                "limit, so expect stops if the work gets harder. If it is only the rated torque, "
+                "set limits.peak_nm to the maker's peak torque."
             )
     return warnings
 

@@ -112,8 +112,9 @@ def test_a_limit_from_the_settings_is_never_changed(rated, given_nm):
 def test_a_declared_load_raises_a_limit_only_where_it_must_and_to_twice_the_effort(
     robot, calibration
 ):
+    rated = msgspec.structs.replace(calibration, peak_nm={"elbow": 99})
     light, heavy, absurd = (
-        shoulder_limit(robot, calibration, payload={"mass_kg": kg}) for kg in (0.1, 6, 100)
+        shoulder_limit(robot, rated, payload={"mass_kg": kg}) for kg in (0.1, 6, 100)
     )
     assert robot.effort_limit[1] == light < heavy < absurd == 2 * light
 
