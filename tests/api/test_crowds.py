@@ -8,17 +8,17 @@ import time
 
 import pytest
 
+from tests.api import test_plc
 from tests.api.plc import (
     READ,
     SET_PROFILE,
     connect,
     connect_raw,
     is_answered,
-    plc_settings,
     repeating,
     write_once,
 )
-from tests.live.rig import TOKEN, free_port, until
+from tests.live.rig import TOKEN, until
 
 HOST = "HTTP/1.1\r\nhost: localhost\r\n"
 SIGNED = f"{HOST}authorization: Bearer {TOKEN}\r\n"
@@ -39,15 +39,7 @@ CROWDS = {
     "500 that ask for the report": ("report", 500, b""),
 }
 
-
-@pytest.fixture(scope="module")
-def port():
-    return free_port()
-
-
-@pytest.fixture(scope="module")
-def more_settings(port):
-    return plc_settings(port)
+port, more_settings = test_plc.port, test_plc.more_settings
 
 
 @contextlib.contextmanager

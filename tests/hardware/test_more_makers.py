@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.hardware.test_streams import UR_SAMPLE as SAMPLE
-from tests.hardware.test_streams import joints, plain
+from tests.hardware.test_streams import fed, joints, plain
 from tests.live.rig import ROOT, until
 from tests.live.servers import DobotFeedback, Rtde, Rtsi
 from torquewatch import load_robot, load_settings, settings_from
-from torquewatch.errors import HardwareError
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
 from torquewatch.hardware.sources import open_source
@@ -117,15 +116,9 @@ HEAD = struct.pack("<H46xQ", 1440, 0x0123456789ABCDEF)
     )
 )
 def test_any_bytes_from_a_dobot_give_samples_or_a_broken_connection(pieces):
-    buffer, decoder = bytearray(), FeedbackDecoder(joints("abcdef"))
-    with contextlib.suppress(HardwareError):
-        for piece in pieces:
-            buffer += piece
-            while decoder.feed(buffer):
-                pass
-    samples = [item for item in decoder.ready if isinstance(item, bytes)]
+    samples, unread = fed(FeedbackDecoder(joints("abcdef")), pieces)
     assert {len(sample) for sample in samples} <= {19 * 8}
-    assert 1440 * len(samples) + len(buffer) <= sum(map(len, pieces))
+    assert 1440 * len(samples) + len(unread or b"") <= sum(map(len, pieces))
 
 
 @pytest.mark.parametrize(

@@ -216,23 +216,30 @@ def test_the_mock_controller_satisfies_the_independent_ur_rtde_client():
     assert read == [12.5, *UR_SAMPLE.q, *UR_SAMPLE.dq, *UR_SAMPLE.tau / 10, 7, 1, 0b11]
 
 
-@given(
-    st.lists(
-        st.binary(max_size=200) | st.binary(min_size=165, max_size=165).map(b"\0\xa8U".__add__)
-    )
-)
-def test_any_rtde_bytes_give_samples_or_a_broken_connection(pieces):
-    buffer, decoder = bytearray(), rtde.DataDecoder(joints("abcdef"))
+def fed(decoder, pieces):
+    """Return the samples that a stream gave, and its unread bytes, or None if it was broken off."""
+    buffer = bytearray()
     try:
         for piece in pieces:
             buffer += piece
             while decoder.feed(buffer):
                 pass
     except HardwareError:
-        return
-    assert b"".join(pieces).endswith(buffer)
-    assert len(buffer) < max(3, int.from_bytes(buffer[:2]))
-    assert all(len(item) == 19 * 8 for item in decoder.ready if isinstance(item, bytes))
+        buffer = None
+    return [item for item in decoder.ready if isinstance(item, bytes)], buffer
+
+
+@given(
+    st.lists(
+        st.binary(max_size=200) | st.binary(min_size=165, max_size=165).map(b"\0\xa8U".__add__)
+    )
+)
+def test_any_rtde_bytes_give_samples_or_a_broken_connection(pieces):
+    samples, unread = fed(rtde.DataDecoder(joints("abcdef")), pieces)
+    assert {len(sample) for sample in samples} <= {19 * 8}
+    if unread is not None:
+        assert b"".join(pieces).endswith(unread)
+        assert len(unread) < max(3, int.from_bytes(unread[:2]))
 
 
 @pytest.mark.parametrize(

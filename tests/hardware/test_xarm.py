@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.hardware.test_outputs import HALT, PERMIT, STARTING, failure_of, keep_writing, opened
-from tests.hardware.test_streams import joints, plain
+from tests.hardware.test_streams import fed, joints, plain
 from tests.live.rig import until
 from tests.live.servers import Server, XarmCommands, XarmReports, XarmSlowReports
 from torquewatch import Settings
-from torquewatch.errors import HardwareError
 from torquewatch.hardware.sources import open_source
 from torquewatch.hardware.streams.xarm import ReportDecoder
 from torquewatch.records import Sample
@@ -93,15 +92,9 @@ def test_the_report_of_another_port_is_named_and_never_a_sample():
 
 @given(st.lists(st.binary(max_size=900) | st.just(struct.pack(">I", 784) + b"\xff" * 780)))
 def test_any_bytes_give_samples_or_a_broken_connection(pieces):
-    buffer, decoder = bytearray(), ReportDecoder(joints("abcdefg"))
-    with contextlib.suppress(HardwareError):
-        for piece in pieces:
-            buffer += piece
-            while decoder.feed(buffer):
-                pass
-    samples = [item for item in decoder.ready if isinstance(item, bytes)]
+    samples, unread = fed(ReportDecoder(joints("abcdefg")), pieces)
     assert {len(sample) for sample in samples} <= {22 * 8}
-    assert 784 * len(samples) + len(buffer) <= sum(map(len, pieces))
+    assert 784 * len(samples) + len(unread or b"") <= sum(map(len, pieces))
 
 
 def test_the_makers_sdk_reads_the_mocks_report():
