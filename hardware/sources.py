@@ -8,7 +8,7 @@ import msgspec
 
 from torquewatch.config.settings import Settings, recorded_settings
 from torquewatch.hardware.address import Address
-from torquewatch.hardware.bursts import Bursts
+from torquewatch.hardware.arrival import ArrivalClock
 from torquewatch.hardware.joints import POSITION, Joints
 from torquewatch.hardware.source import Source
 from torquewatch.records import Input, sample_layout
@@ -50,7 +50,7 @@ class Retimed:
 
     def __init__(self, source: Source, joints: Joints) -> None:
         self.trouble, self.close, self._read = source.trouble, source.close, source.read
-        self._retime = Bursts(len(joints)).retime
+        self._retime = ArrivalClock(len(joints)).retime
 
     def read(self, timeout_s: float) -> Input | None:
         item = self._read(timeout_s)

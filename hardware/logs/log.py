@@ -13,7 +13,8 @@ from torquewatch.config.settings import Profile
 from torquewatch.config.wiring import JointSettings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, unreadable
-from torquewatch.hardware.bursts import PAUSE_S, Bursts
+from torquewatch.hardware.arrival import ArrivalClock
+from torquewatch.hardware.bursts import PAUSE_S
 from torquewatch.hardware.joints import TORQUE, Joints, Wiring
 from torquewatch.hardware.logs.flaws import Flaws, without_strays
 from torquewatch.hardware.logs.names import ON_A_RAIL
@@ -26,6 +27,8 @@ BLOCK_SAMPLES = 4096
 MAX_WHOLE_SAMPLES = 5_000_000
 # Other topics, such as /rosout, may go on for this long while a launch shuts down.
 SHUTDOWN_S = 1.0
+# A repair that takes less than this off a pause hides no stall.
+SLIGHT_S = 0.003
 # What follows it has nothing to do with what came before.
 NEW_EPISODE = Notice(NoticeKind.RESTART, "Another episode of the data set begins.")
 
@@ -210,27 +213,26 @@ class Log(ABC):
 
     def _retimed(self, blocks: Iterable[Recording | Notice]) -> Iterator[Recording | Notice]:
         """A stall that a live run would have timed out in is still a fault."""
-        bursts, stamp = Bursts(self.joint_count), np.nan
+        clock, stamp, t = ArrivalClock(self.joint_count), np.nan, np.nan
         for block in blocks:
             if isinstance(block, Notice) or not len(block):
                 yield block
                 continue
             stamps, start = block.t, 0
-            block = replace(block, t=bursts.retime_rows(stamps, block.q, block.dq))
-            for row in np.flatnonzero(block.t < stamps).tolist():
-                if (pause_s := stamps[row] - (stamps[row - 1] if row else stamp)) > PAUSE_S:
-                    yield block[start:row]
-                    detail = f"Samples were held up for {1000 * pause_s:.0f} ms."
-                    yield Notice(NoticeKind.SILENCE, detail, seconds=float(pause_s))
-                    start = row
+            block = replace(block, t=clock.retime_rows(stamps, block.q, block.dq))
+            with np.errstate(invalid="ignore", over="ignore"):
+                pauses_s = np.diff(stamps, prepend=stamp)
+                hidden_s = pauses_s - np.diff(block.t, prepend=t)
+            for row in np.flatnonzero((pauses_s > PAUSE_S) & (hidden_s > SLIGHT_S)).tolist():
+                yield block[start:row]
+                detail = f"Samples were held up for {1000 * pauses_s[row]:.0f} ms."
+                yield Notice(NoticeKind.SILENCE, detail, seconds=float(pauses_s[row]))
+                start = row
             yield block[start:]
-            stamp = stamps[-1]
-        self.stalls = bursts.count
-        if self.stalls:
-            self._warn(
-                f"its clock stalls for up to {1000 * bursts.longest_s:.0f} ms and then comes in a "
-                f"burst, {self.stalls} time{'s' * (self.stalls > 1)}. Those times are repaired."
-            )
+            stamp, t = stamps[-1], block.t[-1]
+        self.stalls = clock.stalls
+        for line in clock.report():
+            self._warn(line)
 
     def whole(self, *, as_it_is: bool = False) -> Recording:
         """Return all samples at once. `contact` marks those to leave out of a calibration."""

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from tests.live.rig import free_port
-from tests.support import without, write_log
+from tests.support import causes, stops, without, write_log
 from torquewatch import Settings, replay
 from torquewatch.cli import main
-from torquewatch.hardware.bursts import Bursts
+from torquewatch.hardware.arrival import ArrivalClock
+from torquewatch.hardware.jitter import Jitter
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.sources import open_source
 from torquewatch.offline.opening import read_whole
@@ -49,14 +50,16 @@ def test_a_stall_longer_than_the_timeout_is_still_a_gap(tmp_path, clean, robot, 
 @pytest.mark.parametrize("lost", [2, 3, 10])
 def test_lost_samples_keep_their_times(clean, lost):
     log = without(clean, [start + k for start in range(300, 1900, 100) for k in range(lost)])
-    assert (Bursts(7).retime_rows(log.t, log.q, log.dq) == log.t).all()
+    assert (ArrivalClock(7).retime_rows(log.t, log.q, log.dq) == log.t).all()
 
 
 @pytest.mark.parametrize("rows", [1, 7, 501, 5000])
 def test_blocks_of_any_length_get_the_times_of_a_live_run(clean, rows):
-    log, live, bursts = stalled(clean, 0.04), Bursts(7), Bursts(7)
+    log, live, clock = stalled(clean, 0.04), ArrivalClock(7), ArrivalClock(7)
+    log.t[1100:1400] = ARRIVALS["jitter of 3 ms"](log.t[1100:1400])
+    log.t[1700:] += 0.3
     blocks = [log[at : at + rows] for at in range(0, len(log), rows)]
-    times = np.concatenate([bursts.retime_rows(one.t, one.q, one.dq) for one in blocks])
+    times = np.concatenate([clock.retime_rows(one.t, one.q, one.dq) for one in blocks])
     assert times.tolist() == [time_of(live.retime(row.tobytes())) for row in log.rows()]
 
 
@@ -81,4 +84,56 @@ def test_the_doctor_names_the_clock(tmp_path, clean, capsys):
 
 def test_absurd_values_are_left_for_the_monitor_to_report(clean):
     clean.t[[100, 300, 500]], clean.q[700], clean.dq[900] = (np.inf, np.nan, 1e308), np.inf, 1e308
-    np.testing.assert_array_equal(Bursts(7).retime_rows(clean.t, clean.q, clean.dq), clean.t)
+    np.testing.assert_array_equal(ArrivalClock(7).retime_rows(clean.t, clean.q, clean.dq), clean.t)
+
+
+def in_order(t):
+    apart = 2e-5 * np.arange(len(t))
+    return np.maximum.accumulate(t - apart) + apart
+
+
+ARRIVALS = {
+    "jitter of 3 ms": lambda t: in_order(t + np.random.default_rng(0).uniform(0, 0.003, len(t))),
+    "jitter of 8 ms": lambda t: in_order(t + np.random.default_rng(0).uniform(0, 0.008, len(t))),
+    "polled every 8 ms": lambda t: in_order(np.ceil(t / 0.0081) * 0.0081),
+    "on a clock of 64 Hz": lambda t: np.ceil(t * 64) / 64,
+}
+
+
+@pytest.mark.parametrize("with_dq", [True, False])
+@pytest.mark.parametrize("form", ARRIVALS)
+def test_jitter_and_batches_stop_no_arm_and_hide_no_push(clean, robot, calibration, form, with_dq):
+    log = {"t": ARRIVALS[form](clean.t), "q": clean.q, "tau": clean.tau}
+    clean.tau[1500:1550, 1] += 10
+    result = replay(log | {"dq": clean.dq} if with_dq else log, robot, calibration)
+    (stop,) = stops(result.events)
+    assert (stop.cause, stop.start_s) == ("collision", pytest.approx(clean.t[1505], abs=0.03))
+    assert "the samples were taken evenly" in " ".join(result.warnings)
+
+
+def test_samples_that_are_lost_from_a_jittering_stream_keep_their_pause(clean):
+    log = without(clean, [start + k for start in range(300, 1900, 200) for k in range(start % 3)])
+    times = ArrivalClock(7).retime_rows(ARRIVALS["jitter of 3 ms"](log.t), log.q, log.dq)
+    assert np.diff(times)[200:] == pytest.approx(np.diff(log.t)[200:], abs=2e-4)
+
+
+def test_samples_that_were_taken_unevenly_keep_their_times(clean):
+    log = clean[np.random.default_rng(0).random(len(clean)) < 0.6]
+    assert (Jitter(7).retime_rows(log.t, log.q) == log.t).all()
+
+
+FAULTS = {
+    "gap": lambda log: np.add.at(log.t, slice(1000, None), 0.15),
+    "time_backwards": lambda log: np.add.at(log.t, slice(1000, None), -0.02),
+    "clock_stuck": lambda log: log.t[1000:].fill(log.t[1000]),
+    "encoder_jump": lambda log: np.add.at(log.q[:, 2], slice(1000, None), 0.2),
+    "non_finite": lambda log: log.q[1000].fill(np.nan),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_jittering_stream_hides_no_fault(clean, robot, calibration, cause):
+    log = replace(clean, t=ARRIVALS["jitter of 3 ms"](clean.t))
+    FAULTS[cause](log)
+    arrays = {name: getattr(log, name) for name in ("t", "q", "dq", "tau")}
+    assert cause in causes(replay(arrays, robot, calibration).events)
