@@ -1,7 +1,9 @@
 """JointState messages in a ROS 1 bag, or in a ROS 2 bag's folder, database or MCAP file."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,11 @@ from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.logs.bag_parts import Parts, count_parts, parts_in
-from torquewatch.hardware.logs.chunks import check_chunks
+from torquewatch.hardware.logs.chunks import check_chunks, limit_unpacking
 from torquewatch.hardware.logs.log import SHUTDOWN_S, read_as, silence
 from torquewatch.hardware.logs.messages import FILL_EFFORT, Message, MessageLog
 from torquewatch.hardware.logs.names import mismatch
+from torquewatch.hardware.logs.unpacking import ZSTD, pieces_of, unpacked
 from torquewatch.hardware.readings import is_filled
 from torquewatch.hardware.streams.joint_state import INCOMPLETE, JointStateDecoder
 from torquewatch.records import Input, Notice, Recording
@@ -32,6 +35,9 @@ READERS: dict[str, Any] = {
 # After the arm's first message, enough to meet a second arm on its topic.
 SURVEYED_MESSAGES = 200
 MAX_METADATA_BYTES = 2 << 20
+MAX_MESSAGE_BYTES = 16 << 20
+IS_PACKED = re.compile(rb"compression_format: *['\"]?zstd")
+LISTED_PART = re.compile(rb"^ *- (?:path: )?['\"]?(?:.*/)?(.+\.(?:db3|mcap))", re.MULTILINE)
 TITLE = "a ROS bag"
 REPAIR = "If it is one, mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 
@@ -47,6 +53,7 @@ class BagLog(MessageLog):
         return self._taken / max(self._total, 1)
 
     def _open(self, path: Path) -> None:
+        limit_unpacking()
         with read_as(TITLE, self.name, REPAIR):
             self._reader = self._reader_of(path)
         is_ros1 = self._kind == "ros1"
@@ -63,25 +70,44 @@ class BagLog(MessageLog):
         self._taken, self._total = 0, sum(one.msgcount for one in self._connections(self._topic))
 
     def _reader_of(self, path: Path) -> Any:
-        files, metadata = [path], path / "metadata.yaml"
+        files = [path]
         if self._kind != "folder":
             if (count := count_parts(path)) > 1:
                 self._warn(f"it is one of a bag's {count} parts. Give their folder to read all.")
-        elif metadata.is_file() and (size := metadata.stat().st_size):
-            if size > MAX_METADATA_BYTES:
-                cause = f"its metadata.yaml is over {MAX_METADATA_BYTES >> 20} MB"
-                raise InputError(self.name, cause, "Move it away: the bag opens without it")
+        elif (metadata := self._metadata(path)) and not IS_PACKED.search(metadata):
             for file in path.glob("*.mcap"):
                 check_chunks(file)
             return rosbag2.Reader(path)
         else:
-            # The recorder writes that file only when it is stopped in good order.
+            # The recorder writes its metadata only when it is stopped in good order.
             self._kind, files = parts_in(path)
+            self._check_listed(metadata, files)
+        files = [self._unpacked(file) if file.suffix == ".zstd" else file for file in files]
         for file in files:
             check_chunks(file)
             if (journal := Path(f"{file}-wal")).is_file() and journal.stat().st_size:
                 self._warn(f"what is still in {journal.name} is not read. Open it once in sqlite3.")
         return Parts(READERS[self._kind], files)
+
+    def _metadata(self, folder: Path) -> bytes:
+        if not (file := folder / "metadata.yaml").is_file():
+            return b""
+        if file.stat().st_size > MAX_METADATA_BYTES:
+            cause = f"its metadata.yaml is over {MAX_METADATA_BYTES >> 20} MB"
+            raise InputError(self.name, cause, "Move it away: the bag opens without it")
+        return file.read_bytes()
+
+    def _check_listed(self, metadata: bytes, files: list[Path]) -> None:
+        listed = {name.decode(errors="replace") for name in LISTED_PART.findall(metadata)}
+        if missing := listed - {file.name.removesuffix(".zstd") for file in files}:
+            raise InputError(self.name, f"its part {min(missing)} is missing", "Copy it again")
+
+    def _unpacked(self, file: Path) -> Path:
+        """A database cannot be read as a stream, so it is unpacked into a temporary folder."""
+        whole = Path(self._opened.enter_context(TemporaryDirectory()), file.stem)
+        with file.open("rb") as packed, whole.open("wb") as target:
+            target.writelines(pieces_of(packed, "zstd"))
+        return whole
 
     def _read(self, *, with_contact: bool) -> Iterator[Recording | Notice]:
         return self._in_blocks(self._inputs(), "Check that the topic has positions and efforts")
@@ -137,6 +163,8 @@ class BagLog(MessageLog):
     def _messages(self, topic: str) -> Iterator[Message]:
         """The time is the sender's stamp, since the recorder's own has the network's jitter."""
         for _, received_ns, data in self._reader.messages(self._connections(topic)):
+            if data[: len(ZSTD)] == ZSTD:
+                data = unpacked(data, "zstd", MAX_MESSAGE_BYTES)
             state: Any = self._decode(data, JOINT_STATE)
             self._taken += 1
             stamp, heard_s = state.header.stamp, received_ns / 1e9

@@ -8,7 +8,7 @@ from typing import Any
 
 from torquewatch.errors import InputError
 
-PART = re.compile(r"(?P<stem>.*?)(?:_(?P<number>\d{1,6}))?\.(?P<suffix>db3|mcap|bag)")
+PART = re.compile(r"(?P<stem>.*?)(?:_(?P<number>\d{1,6}))?\.(?P<suffix>db3|mcap|bag)(\.zstd)?")
 KINDS = {"db3": "sqlite", "mcap": "mcap", "bag": "ros1"}
 # Each is held open.
 MAX_PARTS = 500
@@ -30,6 +30,11 @@ def parts_in(folder: Path) -> tuple[str, list[Path]]:
     return KINDS[found[0]["suffix"]], [folder / one[0] for one in found]
 
 
+def kind_of(file: Path) -> str | None:
+    """Return what kind of bag its name says that it is."""
+    return KINDS[part["suffix"]] if (part := PART.fullmatch(file.name)) else None
+
+
 def count_parts(file: Path) -> int:
     """Return how many parts the bag has that this file belongs to."""
     own = PART.fullmatch(file.name)
@@ -39,7 +44,9 @@ def count_parts(file: Path) -> int:
 
 
 def _found_in(folder: Path) -> list[re.Match[str]]:
-    names = (path.name for path in folder.glob("[!.]*"))
+    """A recorder that was killed while it packed a part has left the whole one too."""
+    every = {path.name for path in folder.glob("[!.]*")}
+    names = sorted(every - {f"{name}.zstd" for name in every})
     return sorted(filter(None, map(PART.fullmatch, names)), key=_number)
 
 

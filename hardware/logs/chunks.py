@@ -3,11 +3,16 @@
 import re
 import struct
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from rosbags.rosbag1.reader import decompressors
+from rosbags.rosbag2.storage_mcap import DECOMPRESSORS
+
 from torquewatch.errors import InputError
 from torquewatch.files import unreadable
+from torquewatch.hardware.logs.unpacking import unpacked
 
 # Recorders close a chunk at about 1 MB, or after one large message such as a point cloud.
 MAX_CHUNK_BYTES = 512 << 20
@@ -16,6 +21,18 @@ MCAP_RECORD = struct.Struct("<BQ16xQ")
 MCAP_LAST, MCAP_MESSAGE, MCAP_CHUNK = 15, 5, 6
 ROS1_SIZE = re.compile(rb"\x09\0\0\0size=(.{4})", re.DOTALL)
 LONGEST_HEADER_BYTES = 1 << 16
+
+
+def limit_unpacking() -> None:
+    """A chunk may understate its size, and rosbags has no limit of its own."""
+    for method in "bz2", "lz4":
+        decompressors[method] = partial(unpacked, method=method, most_bytes=MAX_CHUNK_BYTES)
+    for method in "zstd", "lz4":
+        DECOMPRESSORS[method] = partial(_unpacked_to_stated_size, method)
+
+
+def _unpacked_to_stated_size(method: str, packed: bytes, size: int) -> bytes:
+    return unpacked(packed, method, min(size, MAX_CHUNK_BYTES))
 
 
 def check_chunks(path: Path) -> None:
@@ -35,11 +52,11 @@ def _of_mcap(file: BinaryIO) -> Iterator[int]:
     at, end = len(MCAP), file.seek(0, 2)
     while at + MCAP_RECORD.size <= end:
         file.seek(at)
-        kind, length, unpacked = MCAP_RECORD.unpack(file.read(MCAP_RECORD.size))
+        kind, length, size = MCAP_RECORD.unpack(file.read(MCAP_RECORD.size))
         if not 0 < kind < MCAP_LAST or kind == MCAP_MESSAGE:
             return  # Its data ends here, or is not in chunks.
         if kind == MCAP_CHUNK and at + length <= end:
-            yield unpacked
+            yield size
         at += 9 + length
 
 

@@ -12,6 +12,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
 from torquewatch.hardware.joints import Joints
+from torquewatch.hardware.logs.bag_parts import kind_of
 from torquewatch.hardware.logs.log import Log
 from torquewatch.hardware.logs.table import lerobot
 
@@ -36,7 +37,11 @@ CAN_FORMATS = {
 }
 UNTIMED_CANDUMP = re.compile(r"(.*\n){0,3}\s*" + SHOWN_FRAME)
 ZIP = b"PK\3\4"
-PACKED = {b"\xd0\xcf\x11\xe0": "an old or a locked workbook", b"\x1f\x8b": "packed with gzip"}
+PACKED = {
+    b"\xd0\xcf\x11\xe0": "an old or a locked workbook",
+    b"\x1f\x8b": "packed with gzip",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+}
 START_BYTES = 1 << 16
 
 
@@ -69,10 +74,11 @@ def _open_by_content(
         from torquewatch.hardware.logs.mcap_reader import McapLog
 
         return McapLog(path)
-    if start.startswith(b"rosbag2_bagfile_information"):
+    if start.startswith(b"rosbag2_bagfile_information") and given.name == "metadata.yaml":
         path = given = given.parent
     is_data_set = given.is_dir() and (given / lerobot.INFO).is_file()
     bag = next((kind for kind, magic in BAG_FORMATS.items() if start.startswith(magic)), None)
+    bag = bag or (kind_of(given) if given.suffix == ".zstd" else None)
     if bag or (given.is_dir() and not is_data_set):
         from torquewatch.hardware.logs.bag import BagLog
 

@@ -26,6 +26,7 @@ from torquewatch.hardware.logs.mcap_writer import (
     StoredSample,
     StoredTrace,
 )
+from torquewatch.hardware.logs.unpacking import unpacked
 from torquewatch.records import Array, Checkpoint, Input, Notice, NoticeKind, Recording, Trace
 
 MAX_RECORD_BYTES = 64 << 20
@@ -135,10 +136,11 @@ class McapLog(Log):
             for record in reader.records:
                 if not isinstance(record, Chunk):
                     yield record
-                elif record.uncompressed_size > MAX_RECORD_BYTES:
-                    raise ValueError("no recorder writes so large a chunk")
-                else:
-                    yield from breakup_chunk(record, validate_crc=True)
+                    continue
+                if record.compression:
+                    record.data = unpacked(record.data, record.compression, MAX_RECORD_BYTES)
+                    record.compression = ""
+                yield from breakup_chunk(record, validate_crc=True)
         except Exception:  # A cut surfaces in the parser, the checksum or the decompressor.
             unread = self._size - self._file.tell()
             what = f"damaged, {unread} bytes before its end" if unread else "cut off"

@@ -16,7 +16,7 @@ from torquewatch.offline.opening import read_whole
 JOINT_STATE = "sensor_msgs/msg/JointState"
 
 
-def write_bag(path, kind, recording, names, topics=("/joint_states",)):
+def write_bag(path, kind, recording, names, topics=("/joint_states",), packing=()):
     """The joints come in reverse, and the recorder's own time is useless."""
     store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.LATEST)
     encode = store.serialize_ros1 if kind == "ros1" else store.serialize_cdr
@@ -26,6 +26,8 @@ def write_bag(path, kind, recording, names, topics=("/joint_states",)):
         if kind == "ros1"
         else rosbag2.Writer(path, version=9, storage_plugin=plugin)
     )
+    if packing:
+        writer.set_compression(*packing)
     with writer:
         links = [writer.add_connection(topic, JOINT_STATE, typestore=store) for topic in topics]
         for k, t in enumerate(recording.t):
@@ -36,6 +38,36 @@ def write_bag(path, kind, recording, names, topics=("/joint_states",)):
             for link in links:
                 writer.write(link, k + 1, encode(state, JOINT_STATE))
     return path
+
+
+ZSTD, MODE = rosbag2.CompressionFormat.ZSTD, rosbag2.CompressionMode
+
+
+@pytest.mark.parametrize(
+    ("kind", "packing"),
+    [
+        *(("ros1", [method]) for method in rosbag1.Writer.CompressionFormat),
+        *((kind, [mode, ZSTD]) for kind in ("db3", "mcap") for mode in (MODE.FILE, MODE.MESSAGE)),
+        ("mcap", [MODE.STORAGE, ZSTD]),
+    ],
+)
+def test_a_packed_bag_is_read_with_or_without_its_metadata(tmp_path, clean, robot, kind, packing):
+    path = write_bag(tmp_path / "bag", kind, clean[:50], robot.joints, packing=packing)
+
+    def torques(log):
+        return read_whole(log, robot, None).recordings[0].tau.tolist()
+
+    assert torques(path) == clean.tau[:50].tolist()
+    if kind != "ros1":
+        (path / "metadata.yaml").unlink()
+        assert torques(path) == torques(*path.iterdir()) == clean.tau[:50].tolist()
+
+
+def test_a_packed_bag_that_lacks_a_part_is_refused(tmp_path, clean, robot):
+    path = write_bag(tmp_path / "bag", "db3", clean[:50], robot.joints, packing=[MODE.FILE, ZSTD])
+    next(path.glob("*.zstd")).rename(path / "bag_1.db3.zstd")
+    with pytest.raises(InputError, match=r"its part bag.*db3 is missing"):
+        read_whole(path, robot, None)
 
 
 @pytest.mark.parametrize(

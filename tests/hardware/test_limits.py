@@ -1,5 +1,6 @@
 """A file past a stated limit is refused with its cause, within a cap on memory and CPU time."""
 
+import bz2
 import json
 import struct
 import subprocess
@@ -14,6 +15,9 @@ import pyarrow.parquet
 import pytest
 import scipy.io
 import scipy.sparse
+import zstandard
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
 
 from torquewatch import load_robot, load_settings
 from torquewatch.offline.opening import read_whole
@@ -101,6 +105,38 @@ def long_metadata(path):
     (path / "metadata.yaml").write_text("rosbag2_bagfile_information:\n" + "  a: 1\n" * 400_000)
 
 
+def zeros(pack=zstandard.compress):
+    """4 GB, in frames of 16 MB."""
+    return pack(bytes(16 << 20)) * 256
+
+
+def lying_bag(path, writer, pack=bytes):
+    """A bag of one message, whose writer has been given another way to pack it."""
+    store = get_typestore(Stores.ROS1_NOETIC if path.suffix == ".bag" else Stores.LATEST)
+    with writer:
+        topic = writer.add_connection("/j", "sensor_msgs/msg/JointState", typestore=store)
+        writer.write(topic, 1, pack(b"message"))
+
+
+def understated_ros1(path):
+    writer = rosbag1.Writer(path)
+    writer.set_compression(writer.CompressionFormat.BZ2)
+    writer.compressor = lambda _: zeros(bz2.compress)
+    lying_bag(path, writer)
+
+
+def understated_mcap(path):
+    writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin.MCAP)
+    writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
+    lying_bag(path, writer, lambda m: setattr(writer.storage, "compressor", lambda _: zeros()) or m)
+
+
+def vast_message(path):
+    lying_bag(path, rosbag2.Writer(path, version=8), lambda _: zeros())
+    text = (path / "metadata.yaml").read_text().replace("format: ''", "format: zstd")
+    (path / "metadata.yaml").write_text(text.replace("mode: ''", "mode: MESSAGE"))
+
+
 PAST = {
     "deep.mat": (lambda _: packed((matrix(CELL, 1, 48) * 100_000, 1)), "nest over 32 deep"),
     "large.mat": (lambda _: zeros_in_a_cell(), "over 2 GB"),
@@ -128,6 +164,10 @@ PAST = {
         lambda _: b"#ROSBAG V2.0\n" + struct.pack("<2I5s2I", 13, 9, b"size=", 3 << 30, 0),
         "unpacks to over 512 MB",
     ),
+    "understated.bag": (understated_ros1, "over 200 times its size"),
+    "understated chunk": (understated_mcap, "a part of it unpacks to over"),
+    "vast message": (vast_message, "unpacks to over 16,777,216 bytes"),
+    "packed.db3.zstd": (lambda _: zeros(), "over 200 times its size"),
     "key.toml": (lambda _: "a." * 100_000 + "a = 1", "a key has over 16 parts"),
     "quoted key.toml": (lambda _: "[" + '"a" . ' * 30_000 + "a]", "a key has over 16 parts"),
     "integer.toml": (lambda _: "version = " + "1" * 5000, "over 200 characters"),
