@@ -14,7 +14,7 @@ from msgspec import UNSET, Meta, UnsetType
 from torquewatch.config.calibration_parts import Floors, Part, Sizes, Values
 from torquewatch.config.calibration_report import Report
 from torquewatch.config.calibration_work import LearnedWork
-from torquewatch.config.settings import Load, Vector
+from torquewatch.config.settings import LacksGravity, Load, Vector
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text, write_whole
 
@@ -103,7 +103,7 @@ class Calibration(Part, frozen=True, kw_only=True):
     tool: Load
     payload: Load
     torque_lag_s: Annotated[float, Meta(ge=-0.25, le=0.25)] = 0.0
-    torque_lacks_gravity: bool = False
+    torque_lacks_gravity: LacksGravity = False
     sample_period_s: Annotated[float, Meta(gt=0)]
     # Velocity estimated from positions has other noise and comes later, so it is tuned on its
     # own. The measured one has no tuning where it was absent or clearly the worse of the two.

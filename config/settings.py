@@ -31,6 +31,8 @@ Coordinate = Annotated[float, Meta(ge=-100, le=100)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
 Mass = Annotated[float, Meta(ge=0, le=1e4)]
 Scale = Annotated[float, Meta(ge=0.5, le=10)]
+# Whether a controller takes the links' weight off its torques, or that of its set payload too.
+LacksGravity = bool | Literal["with_payload"]
 
 
 class Load(Section, frozen=True, kw_only=True):
@@ -49,7 +51,7 @@ class RobotSettings(Section, frozen=True, kw_only=True):
     base: str | None = None
     tip: str | None = None
     gravity_m_s2: Vector | None = None
-    torque_lacks_gravity: bool | None = None
+    torque_lacks_gravity: LacksGravity | None = None
     torque_lag_s: Annotated[float, Meta(ge=-0.25, le=0.25)] | None = None
 
 

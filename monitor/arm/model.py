@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
-from torquewatch.config.settings import Load, Settings
+from torquewatch.config.settings import LacksGravity, Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
 from torquewatch.monitor.kernel.estimate.constants import COULOMB_SPEED, SOFT_COULOMB_SPEED
@@ -58,7 +58,7 @@ class Model:
     velocity_noise: Array
     gravity_covariance: Array
     torque_lag_s: float
-    torque_lacks_gravity: bool
+    torque_lacks_gravity: LacksGravity
     calibrated_load: Array | None = None
 
     @cached_property
@@ -74,6 +74,24 @@ class Model:
         added = np.zeros_like(self.robot.inertial)
         added[-1] = self.robot.load_parameters(self.tool) + self.robot.load_parameters(self.payload)
         return added
+
+    @property
+    def per_kg(self) -> Array:
+        """What one more kilogram of the declared payload adds to `inertial`."""
+        added = np.zeros_like(self.robot.inertial)
+        added[-1] = self.robot.load_parameters(Load(mass_kg=1.0, centre_m=self.payload.centre_m))
+        return added
+
+    @property
+    def lacks_payload(self) -> bool:
+        """Whether the torques lack the weight of the tool and the payload that are declared."""
+        return self.torque_lacks_gravity == "with_payload"
+
+    @property
+    def omitted(self) -> Array:
+        """The dynamic parameters whose weight the torques lack, (n, 10)."""
+        weightless = self.robot.inertial + self.lacks_payload * self.loads
+        return weightless * bool(self.torque_lacks_gravity)
 
     @property
     def added_load(self) -> Array:
@@ -214,7 +232,7 @@ def nominal_model(
         velocity_noise=np.zeros(robot.n),
         gravity_covariance=np.zeros((6 * robot.n, 6 * robot.n)),
         torque_lag_s=lag_s or 0.0,
-        torque_lacks_gravity=bool(lacks_gravity),
+        torque_lacks_gravity=lacks_gravity or False,
         calibrated_load=carried,
     )
     return replace(bare, inertial=robot.inertial + bare.loads)

@@ -64,8 +64,7 @@ def _pack_geometry(setup: Setup, model: Model) -> None:
     arm.gravity[:], arm.tip[:] = model.gravity_m_s2, robot.tip_in_last[:3, 3]
     arm.tip_axes[:] = robot.tip_in_last[:3, :3].T
     arm.scale[:n], arm.reach_m = robot.torque_scale, robot.lever_m[0]
-    source.torque_lag_s, source.lacks_gravity = model.torque_lag_s, model.torque_lacks_gravity
-    source.omitted[:n] = robot.inertial[:, :4]
+    source.torque_lag_s, source.lacks_gravity = model.torque_lag_s, bool(model.torque_lacks_gravity)
 
 
 def _pack_drives(setup: Setup, model: Model) -> None:
@@ -84,6 +83,7 @@ def _pack_drives(setup: Setup, model: Model) -> None:
 
 def pack_masses(setup: Setup, model: Model, sensor: SensorFit | None) -> None:
     setup.arm.inertial[: model.robot.n] = model.inertial
+    setup.source.omitted[: model.robot.n] = model.omitted[:, :4]
     setup.coverage.added_load[:] = added = model.added_load[:4]
     heavy = min(1.0, abs(added[0]) / (HEAVY_LOAD_SHARE * model.robot.mass_kg))
     setup.coverage.added_jolt = HEAVY_JOLT * heavy

@@ -32,10 +32,13 @@ def explain(first: Trial, last: Trial) -> Iterator[Finding]:
                 Code.ZERO, name, f"Its zero is {degrees:.0f}° from the URDF's. {evidence}"
             )
     if now.lacks_gravity != was.lacks_gravity:
-        what = "leave out" if now.lacks_gravity else "do hold"
-        yield Finding(
-            Code.GRAVITY_MISSING, None, f"The torques {what} the arm's weight. {evidence}"
-        )
+        if last.declared.lacks_payload:
+            what = "leave out the weight of the arm, and of the declared tool and payload"
+        elif now.lacks_gravity:
+            what = "leave out the arm's weight" + ", but hold its load's" * last.shows_payload
+        else:
+            what = "do hold the arm's weight"
+        yield Finding(Code.GRAVITY_MISSING, None, f"The torques {what}. {evidence}")
     if degrees := round(math.degrees(angle(now.gravity_m_s2, was.gravity_m_s2))):
         how = "upside down" if degrees == 180 else f"tilted by {degrees}°"
         doubt = "" if last.has_motion else f" {AT_REST}"
@@ -60,6 +63,11 @@ def unknowns(trial: Trial) -> list[str]:
         unknown.append(f"{names(mute)} showed too little friction to tell a reversed torque.")
     if not trial.moves.any() or not trial.loaded.any():
         unknown.append("Without motion under load, a computed or external torque may not show.")
+    if trial.mends.lacks_gravity and not trial.shows_payload:
+        unknown.append(
+            "No heavy load is declared or signalled, so it cannot show whether the torques lack "
+            "a payload's weight too. Before the arm picks parts, record it with their signal."
+        )
     unknown.append(
         "A scale from 0.75 to 2, or from 0.5 on a light joint, passes for the URDF's own error. "
         "Mistakes that hardly change gravity's torques, as among light wrist joints, may pass too. "

@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from torquewatch.config.settings import LacksGravity
 from torquewatch.monitor.arm.model import Model
 from torquewatch.records import Array, Payload
 
@@ -54,7 +55,7 @@ class Mends:
     torque_factor: Array
     shift: Array
     gravity_m_s2: Array
-    lacks_gravity: bool
+    lacks_gravity: LacksGravity
     lag_s: float
     payload: Payload
     peak_nm: dict[str, float] = field(default_factory=dict)

@@ -42,7 +42,7 @@ def is_healthy(first: Trial, mended: Trial, offered: Mends, findings: Sequence[F
     if np.minimum(left, usual / scale / leeway).max() > MISFIT_SHARE:
         return False
     codes, rewired = {finding.code for finding in findings}, is_rewired(first, mended)
-    if Code.SCALE in codes and mended.mends.lacks_gravity > first.mends.lacks_gravity:
+    if Code.SCALE in codes and mended.mends.lacks_gravity and not first.mends.lacks_gravity:
         # With neither the arm's weight nor a known scale, too little is left to check against.
         return False
     if (rewired or Code.SCALE in codes) and _fits_in_turns(first, mended.cost):

@@ -35,6 +35,7 @@ LEAST_TILT_RAD = math.radians(3)
 SNAP_RAD = math.radians(3)
 # Without gravity the torques are small, and any mistake explains a larger share of them.
 WEIGHTLESS_PRICE = 3.0
+LACKS_GRAVITY = (False, True, "with_payload")
 
 
 def search(trial: Trial) -> Trial:
@@ -47,16 +48,38 @@ def search(trial: Trial) -> Trial:
         if best.cost + prices[code] >= trial.cost:
             break
         trial = best
-    return trial
+    return _with_likelier_weight(trial)
+
+
+def _other_weights(trial: Trial) -> Iterator[Trial]:
+    """Without a known load, the two ways to lack gravity are the same."""
+    now = trial.mends.lacks_gravity
+    ways = LACKS_GRAVITY if trial.shows_payload else (False, now or True)
+    return (trial.having(lacks_gravity=way) for way in ways if way != now)
+
+
+def _with_likelier_weight(trial: Trial) -> Trial:
+    """A fitted load can stand in for the weight of a known one, so they are compared without it."""
+    if not (trial.mends.lacks_gravity and trial.shows_payload):
+        return trial
+    usual = trial.nominal.torque_lacks_gravity or True
+    best = min(
+        (trial.having(lacks_gravity=way, payload=trial.nominal.held) for way in LACKS_GRAVITY[1:]),
+        key=lambda one: (
+            one.cost + PRICES[Code.GRAVITY_MISSING] * (one.mends.lacks_gravity != usual)
+        ),
+    )
+    return trial if best.mends.lacks_gravity == trial.mends.lacks_gravity else best
 
 
 def _candidates(trial: Trial) -> Iterator[tuple[Code, Trial]]:
     mends, robot = trial.mends, trial.model.robot
-    yield Code.GRAVITY_MISSING, (other := trial.having(lacks_gravity=not mends.lacks_gravity))
-    # What is left without the arm's weight may be mostly that of a tool.
-    tool = fit_payload(other, np.ones(robot.n))[0] if trial.is_weightless else None
-    if tool and tool.mass_kg < LIGHT_TOOL * robot.mass_kg:
-        yield Code.GRAVITY_MISSING, other.having(payload=tool)
+    for other in _other_weights(trial):
+        yield Code.GRAVITY_MISSING, other
+        # What is left without the arm's weight may be mostly that of a tool.
+        tool = fit_payload(other, np.ones(robot.n))[0] if trial.is_weightless else None
+        if tool and tool.mass_kg < LIGHT_TOOL * robot.mass_kg:
+            yield Code.GRAVITY_MISSING, other.having(payload=tool)
     yield Code.TILTED, trial.having(gravity_m_s2=0.0 - mends.gravity_m_s2)
     for gains in {(1.0,) * robot.n, tuple(trial.gains)}:
         if payload := fit_payload(trial, np.array(gains))[0]:

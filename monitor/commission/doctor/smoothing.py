@@ -30,6 +30,7 @@ class Even:
     q: Array
     sliding: Array
     tau: Array
+    payload_kg: Array
     free: Mask
 
     def rows(self, edge: int) -> NDArray[np.intp]:
@@ -38,13 +39,17 @@ class Even:
 
 @dataclass(frozen=True)
 class SmoothedLog:
-    """Each is (rows, n). `sliding` is about the sign of the velocity."""
+    """Each is (rows, n). `sliding` is about the sign of the velocity.
+
+    `payload_kg` is the program's signal, the same in each column, or nan if it has none.
+    """
 
     q: Array
     dq: Array
     ddq: Array
     sliding: Array
     tau: Array
+    payload_kg: Array
 
 
 def period_of(recordings: Sequence[Recording]) -> float:
@@ -94,7 +99,9 @@ def resample(run: Recording, lag_s: float) -> Even:
     dq = np.gradient(sosfiltfilt(BRISK, q, axis=0), STEP_S, axis=0)
     near = np.zeros(len(t)) if run.contact is None else near_contact(t, run.contact)
     free = np.interp(times, t, near) == 0
-    return Even(q, np.tanh(dq / SLIDING_SPEED), at(times + lag_s, run.tau), free)
+    told_kg = np.nan if run.payload_kg is None else np.interp(times, t, run.payload_kg)[:, None]
+    payload_kg = np.broadcast_to(told_kg, q.shape)
+    return Even(q, np.tanh(dq / SLIDING_SPEED), at(times + lag_s, run.tau), payload_kg, free)
 
 
 def prepare(runs: Sequence[Even]) -> SmoothedLog | None:
@@ -105,7 +112,7 @@ def prepare(runs: Sequence[Even]) -> SmoothedLog | None:
             sosfiltfilt(SMOOTH, v, 0, padlen=50) for v in (run.q, run.sliding, run.tau)
         )
         dq = np.gradient(q, STEP_S, axis=0)
-        states = q, dq, np.gradient(dq, STEP_S, axis=0), sliding, tau
+        states = q, dq, np.gradient(dq, STEP_S, axis=0), sliding, tau, run.payload_kg
         parts.append(np.array(states)[:, run.rows(EDGE_STEPS)])
     joined = np.concatenate(parts, axis=1)
     count = joined.shape[1]

@@ -204,4 +204,6 @@ def judge_payload(trial: Trial, declared: Payload) -> tuple[Trial, Payload, list
     else:
         return min(as_declared, fitted, key=lambda one: one.cost), declared, []
     text = f"{seen} That includes the URDF's own error; `weigh` is exact after calibrating."
+    if trial.declared.lacks_payload:
+        text += " Set the same load in the controller, which takes its weight off the torques."
     return fitted, payload, [Finding(Code.PAYLOAD, None, text)]

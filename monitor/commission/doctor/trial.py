@@ -75,6 +75,24 @@ class Trial:
         )
 
     @cached_property
+    def declared(self) -> Model:
+        """With the loads that the controller knows of, which are taken to be those declared."""
+        return replace(self.nominal, torque_lacks_gravity=self.mends.lacks_gravity)
+
+    @cached_property
+    def signalled_kg(self) -> Array:
+        """What the program says that the tool holds beyond the declared payload, (rows, 1)."""
+        return np.nan_to_num(self.smoothed.payload_kg[:, :1] - self.nominal.payload.mass_kg)
+
+    @property
+    def shows_payload(self) -> bool:
+        """Whether a known load is heavy enough to tell if the torques hold its weight."""
+        known_kg = self.nominal.loads[-1, 0] + self.signalled_kg
+        # The URDF's error passes for a small tool, but does not come and go.
+        most_kg = max(float(rms(known_kg)[0]), 2 * float(np.ptp(known_kg)))
+        return most_kg > SMALL_TOOL * self.model.robot.mass_kg
+
+    @cached_property
     def states(self) -> tuple[Array, Array, Array]:
         """The log is in SI already, so only the factors' signs are left to apply."""
         seen, reads, sign = self.smoothed, self.mends.reads, np.sign(self.mends.position_factor)
@@ -88,14 +106,22 @@ class Trial:
 
     @cached_property
     def rigid(self) -> Array:
-        return self.rigid_at(*self.states) if self.known_rigid is None else self.known_rigid
+        if self.known_rigid is not None:
+            return self.known_rigid
+        rigid, (q, dq, ddq) = self.rigid_at(*self.states), self.states
+        if self.mends.lacks_gravity and self.signalled_kg.any():
+            # Beside such small torques, a part would be most of the error.
+            one_kg, torques = self.nominal.per_kg, self.model.rigid.torques
+            weight = self.declared.lacks_payload * torques(one_kg, q, 0 * dq, 0 * ddq)
+            rigid += self.signalled_kg * (torques(one_kg, q, dq, ddq) - weight)
+        return rigid
 
     def rigid_at(self, q: Array, dq: Array, ddq: Array) -> Array:
         """Return what the torque that is read should hold of the rigid body's."""
         model = self.model
         rigid = model.rigid.torques(model.inertial, q, dq, ddq)
         if self.mends.lacks_gravity:
-            rigid -= model.rigid.torques(model.robot.inertial, q, 0 * dq, 0 * ddq)
+            rigid -= model.rigid.torques(self.declared.omitted, q, 0 * dq, 0 * ddq)
         return rigid
 
     @cached_property
