@@ -82,6 +82,8 @@ class BagLog(MessageLog):
             # The recorder writes its metadata only when it is stopped in good order.
             self._kind, files = parts_in(path)
             self._check_listed(metadata, files)
+            for unfinished in sorted(path.glob("*.bag.active")):
+                self._warn(f"{unfinished.name} is not read. Reindex it, and take off its .active.")
         files = [self._unpacked(file) if file.suffix == ".zstd" else file for file in files]
         for file in files:
             check_chunks(file)

@@ -144,6 +144,8 @@ def test_a_split_bag_needs_no_metadata_and_one_part_alone_says_so(tmp_path, run,
     log, warnings = read(tmp_path)
     assert (log.tau.tolist(), warnings) == (run.tau.tolist(), "")
     assert "one of a bag's 3 parts" in read(tmp_path / f"run_9.{suffix}")[1]
+    (tmp_path / "run_11.bag.active").touch()
+    assert "run_11.bag.active is not read" in read(tmp_path)[1]
     (tmp_path / f"run_11.{suffix}").write_bytes(b"cut")
     with pytest.raises(InputError, match=f"run_11.{suffix}"):
         read(tmp_path)
