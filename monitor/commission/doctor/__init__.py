@@ -20,6 +20,7 @@ from torquewatch.monitor.commission.doctor.external import (
 )
 from torquewatch.monitor.commission.doctor.findings import Code, Diagnosis, Finding, Mends
 from torquewatch.monitor.commission.doctor.lag import judge_lag
+from torquewatch.monitor.commission.doctor.moving_base import find_moving_base
 from torquewatch.monitor.commission.doctor.search import search
 from torquewatch.monitor.commission.doctor.smoothing import (
     Even,
@@ -83,7 +84,7 @@ def _diagnose(recordings: Sequence[Recording], model: Model, currents: Currents)
         raise too_little(recordings)
     first, slow = Trial(smoothed, model, mends), rate.check_rows(period_s)
     of_units = [Finding(code, robot.joints[channel], text) for channel, code, text in notes]
-    if unusable := _unusable(in_si, first, period_s):
+    if unusable := _unusable(in_si, first, period_s) or find_moving_base(first):
         return Diagnosis([*of_units, *unusable, *slow], [NOT_CHECKED], Mends.none(model))
 
     trial, offered, findings = _mend(in_si, even, first, currents, period_s)

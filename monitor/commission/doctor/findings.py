@@ -29,6 +29,7 @@ class Code(StrEnum):
     COMPUTED = "computed"
     EFFORT = "effort"
     CLOCK = "clock"
+    MOVING_BASE = "moving_base"
 
 
 @dataclass(frozen=True)

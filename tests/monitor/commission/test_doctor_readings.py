@@ -1,5 +1,6 @@
 """Readings and URDFs that look like one mistake and are another, or none."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -10,7 +11,12 @@ from tests.monitor.commission.test_doctor import channel, times
 from torquewatch import Settings, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.monitor.arm.model import nominal_model
+from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.commission.doctor import diagnose
+from torquewatch.monitor.commission.doctor.findings import Mends
+from torquewatch.monitor.commission.doctor.moving_base import find_moving_base
+from torquewatch.monitor.commission.doctor.smoothing import prepare, resample
+from torquewatch.monitor.commission.doctor.trial import Trial
 
 
 @pytest.fixture
@@ -50,3 +56,26 @@ def test_torques_that_are_too_weak_by_less_than_half_get_their_gain(log, robot):
 def test_token_efforts_are_named_and_nothing_else_is(log, tmp_path, token):
     (tmp_path / "a.urdf").write_text(re.sub(token, 'effort="1"', read_urdf("demo")))
     assert [one.code for one in found(log, load_robot(tmp_path / "a.urdf"))] == ["effort"]
+
+
+def pulses(t):
+    """As a rail that sets off, brakes, and comes back."""
+    return np.tanh(8 * np.sin(np.pi * t)) * (t % 4 < 2) * (np.abs(np.sin(np.pi * t)) > 0.6)
+
+
+@pytest.mark.parametrize("along", [[0, 1, 0], [0, 0, 1]])
+def test_a_base_that_speeds_up_and_brakes_is_named(log, robot, along):
+    per_m_s2 = gravity_torques(robot, robot.inertial, -np.array(along, float), log.q)
+    (finding,) = found(replace(log, tau=log.tau + 2 * pulses(log.t)[:, None] * per_m_s2), robot)
+    size, line = re.search(r"about (\S+) m/s2, along (\[.*\])", finding.message).groups()
+    assert (finding.code, float(size)) == ("moving_base", pytest.approx(2, abs=0.2))
+    assert np.abs(json.loads(line)) == pytest.approx(along, abs=0.11)
+
+
+def test_a_tool_that_is_pushed_to_and_fro_is_no_moving_base(log, robot):
+    model = nominal_model(robot, Settings())
+    per_n = np.array([model.rigid.torque_per_force(q)[:, 1] for q in log.q])
+    smoothed = prepare(
+        [resample(replace(log, tau=log.tau + 20 * pulses(log.t)[:, None] * per_n), 0)]
+    )
+    assert find_moving_base(Trial(smoothed, model, Mends.none(model))) == []
