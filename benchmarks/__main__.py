@@ -1,4 +1,6 @@
 from benchmarks import (
+    assess_speed,
+    clamps,
     contacts,
     detection,
     endurance,
@@ -20,8 +22,10 @@ stopping_force.main()
 production.main()
 jobs.main()
 contacts.main()
+clamps.main()
 endurance.main()
 speed.main(work)
+assess_speed.main(work)
 release.main(work)
 memory.main(work)
 latency.main(work)

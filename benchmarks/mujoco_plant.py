@@ -1,5 +1,8 @@
 """A UR5e in MuJoCo: another physics, masses 5 % off, friction, noise and real contact, at 1 kHz."""
 
+import copy
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -59,25 +62,49 @@ def _world_xml(rng: np.random.Generator) -> str:
         </worldbody></mujoco>"""
 
 
+class Servo(NamedTuple):
+    """`headroom` is the drives' strength in effort limits. With `by_joint`, each joint's feedback
+    knows only its own inertia."""
+
+    rate: float = CONTROL_RATE
+    headroom: float = 1.0
+    by_joint: bool = False
+
+
 class MujocoArm:
     """Its controller knows its true dynamics, as a maker's does. Set `finger_n` to press."""
 
-    def __init__(self, q: Array, seed: int = 0) -> None:
+    def __init__(self, q: Array, seed: int = 0, servo: Servo | None = None) -> None:
         self.model = mujoco.MjModel.from_xml_string(_world_xml(np.random.default_rng(0)))
         self.data, self._rng = mujoco.MjData(self.model), np.random.default_rng(seed)
         self.data.qpos[: ROBOT.n], self.finger_n = q, 0.0
+        self.servo, self._clamp, self.clamped_n = servo or Servo(), None, 0.0
         mujoco.mj_forward(self.model, self.data)
+        columns = np.zeros((ROBOT.n + 1, ROBOT.n + 1))
+        for column, unit in zip(columns, np.eye(ROBOT.n + 1), strict=True):
+            mujoco.mj_mulM(self.model, self.data, column, unit)
+        self._own_inertia = columns.diagonal()[: ROBOT.n]
+
+    def copy(self) -> "MujocoArm":
+        twin = copy.copy(self)
+        twin.data, twin._rng = copy.copy(self.data), copy.deepcopy(self._rng)
+        return twin
 
     def advance(self, q: Array, dq: Array, ddq: Array) -> Sample:
         model, data, n = self.model, self.data, ROBOT.n
         wanted, inertial = np.zeros(n + 1), np.zeros(n + 1)
-        wanted[:n] = (
-            ddq + 2 * CONTROL_RATE * (dq - data.qvel[:n]) + CONTROL_RATE**2 * (q - data.qpos[:n])
-        )
+        rate, limit = self.servo.rate, self.servo.headroom * ROBOT.effort_limit
+        feedback = 2 * rate * (dq - data.qvel[:n]) + rate**2 * (q - data.qpos[:n])
+        wanted[:n] = ddq + feedback * (not self.servo.by_joint)
         mujoco.mj_mulM(model, data, inertial, wanted)
-        tau = (inertial + data.qfrc_bias)[:n].clip(-ROBOT.effort_limit, ROBOT.effort_limit)
-        data.qfrc_applied[:] = *tau, self.finger_n
-        mujoco.mj_step(model, data, 2)
+        if self.servo.by_joint:
+            inertial[:n] += self._own_inertia * feedback
+        tau = (inertial + data.qfrc_bias)[:n].clip(-limit, limit)
+        for _ in range(2):
+            data.qfrc_applied[:] = *tau, self.finger_n
+            if self._clamp:
+                self._press(*self._clamp)
+            mujoco.mj_step(model, data)
         speed_noise, torque_noise = self._rng.standard_normal((2, n))
         speed = data.qvel[:n] + VELOCITY_NOISE * speed_noise
         return Sample(
@@ -86,6 +113,30 @@ class MujocoArm:
             speed,
             tau + TORQUE_NOISE * ROBOT.effort_limit * torque_noise,
         )
+
+    def _moving_point(self, link: int, offset_m: Array) -> tuple[Array, Array]:
+        """Return where a point of a link is, and its Jacobian."""
+        mujoco.mj_kinematics(self.model, self.data)
+        mujoco.mj_comPos(self.model, self.data)
+        body, jacobian = self.data.body(f"link{link}"), np.zeros((3, self.model.nv))
+        point = body.xpos + body.xmat.reshape(3, 3) @ offset_m
+        mujoco.mj_jac(self.model, self.data, jacobian, None, point, body.id)
+        return point, jacobian
+
+    def speed_of(self, link: int, offset_m: Array) -> float:
+        return float(np.linalg.norm(self._moving_point(link, offset_m)[1] @ self.data.qvel))
+
+    def clamp(self, link: int, offset_m: Array, stiffness_n_m: float) -> float:
+        """Put a spring that cannot give way square in a point's path, and return its speed."""
+        point, jacobian = self._moving_point(link, offset_m)
+        speed = float(np.linalg.norm(velocity := jacobian @ self.data.qvel))
+        self._clamp = link, offset_m, stiffness_n_m, point, velocity / speed
+        return speed
+
+    def _press(self, link: int, offset_m: Array, stiffness_n_m: float, face: Array, way: Array):
+        point, jacobian = self._moving_point(link, offset_m)
+        self.clamped_n = stiffness_n_m * max(float((point - face) @ way), 0.0)
+        self.data.qfrc_applied[:] -= self.clamped_n * way @ jacobian
 
     def point(self, link: int, share: float) -> tuple[Array, Array]:
         """Return a point on a link's line, and that line's direction."""

@@ -36,11 +36,11 @@ def body_region(name: str, settings: Settings) -> BodyRegion:
     return regions[name]
 
 
-def allowed_force_n(region: BodyRegion, *, clamped: bool) -> float:
-    return region.clamping_n * (1.0 if clamped else region.transient_factor or 1.0)
+def allowed_peak_n(region: BodyRegion) -> float:
+    return region.clamping_n * (region.transient_factor or 1.0)
 
 
-def permissible_speed_m_s(region: BodyRegion, robot_kg: float, *, clamped: bool) -> float:
-    """F / sqrt(mu k). A body that is clamped cannot give way, as if it had no end of mass."""
-    per_kg = 1 / robot_kg + (0.0 if clamped else 1 / region.mass_kg)
-    return allowed_force_n(region, clamped=clamped) * math.sqrt(per_kg / region.stiffness_n_m)
+def permissible_speed_m_s(region: BodyRegion, robot_kg: float) -> float:
+    """F / sqrt(mu k), for a body that can give way."""
+    per_kg = 1 / robot_kg + 1 / region.mass_kg
+    return allowed_peak_n(region) * math.sqrt(per_kg / region.stiffness_n_m)

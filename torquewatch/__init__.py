@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torquewatch.monitor.arm.model import TorqueTerms
     from torquewatch.monitor.arm.robot import Robot
     from torquewatch.monitor.core import Monitor
+    from torquewatch.offline.assessing import Assessment, assess
     from torquewatch.offline.commissioning import calibrate
     from torquewatch.offline.replaying import Replay, replay
     from torquewatch.records import Event, EventKind, State, Wrench
@@ -27,6 +28,7 @@ else:
         "monitor.core": ("Monitor",),
         "monitor.arm.model": ("TorqueTerms",),
         "monitor.arm.robot": ("Robot",),
+        "offline.assessing": ("Assessment", "assess"),
         "offline.commissioning": ("calibrate",),
         "offline.replaying": ("Replay", "replay"),
         "records": ("Event", "EventKind", "State", "Wrench"),
@@ -43,6 +45,7 @@ else:
 
 
 __all__ = [
+    "Assessment",
     "Calibration",
     "Event",
     "EventKind",
@@ -54,6 +57,7 @@ __all__ = [
     "State",
     "TorqueTerms",
     "Wrench",
+    "assess",
     "calibrate",
     "load_calibration",
     "load_robot",

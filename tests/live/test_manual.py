@@ -61,6 +61,7 @@ def test_the_guide_leads_to_a_live_cell(tmp_path, monkeypatch, capsys):
     settings = settings.replace("7400", str(sample_port)).replace("7401", str(permit_port))
     Path("first.toml").write_text(settings)
     commands = [line.split()[1:] for line in "".join(blocks("guide.md", "sh")).splitlines()]
+    *commands, assess = commands
     record, mend, confirm, calibrate, shadow, status, teach, use, live, test_stop, reset = commands
 
     def output_of(command, expected=0):
@@ -97,6 +98,11 @@ def test_the_guide_leads_to_a_live_cell(tmp_path, monkeypatch, capsys):
             wait_for_permit()
             print("push", file=arm.stdin, flush=True)
             until(lambda: "off its predicted torque" in str(status_of(state).cause), "a collision")
+
+    # The black boxes stand in for those that the guide has downloaded.
+    at, boxes = assess.index("test-*.mcap"), map(str, state.glob("recordings/*.mcap"))
+    words = [*assess[:at], *boxes, *assess[at + 1 : assess.index("--report")]]
+    assert "A clamp would be over the limits for: hand." in output_of(words, 1)
 
 
 def start_ur(folder):

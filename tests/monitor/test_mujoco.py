@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks import clamps
 from benchmarks.contacts import TOOL, Trials
 
 
@@ -25,6 +26,15 @@ def test_a_push_of_10_n_is_noticed_and_measured_within_2_n(trials):
 
 def test_a_slow_squeeze_is_stopped_below_30_n(trials):
     assert 2 < max(trials.squeeze_n() for _ in range(2)) < 30
+
+
+def test_the_force_that_is_stated_for_a_clamp_errs_a_little_high(trials):
+    visit = clamps.visit(0, trials.calibration, trials=4, program_s=2.0)
+    true_n = [(one.peak_n, one.held_n) for one in visit.trials]
+    ratios = clamps.stated(visit, trials.calibration) / true_n
+    assert ratios.shape == (4, 2)
+    assert ratios.min() >= 1
+    assert np.median(ratios) <= 1.6
 
 
 def test_the_touched_link_is_named(trials):

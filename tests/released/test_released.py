@@ -18,6 +18,12 @@ from torquewatch.offline.replaying import monitor_for
 
 RELEASES = [path.parent for path in sorted(Path(__file__).parent.glob("*/interface.txt"))]
 OF_A_WORKING_CELL = [path for path in RELEASES if (path / "state/calibrations").exists()]
+# What has changed on purpose. Each has an upgrade step in the changelog.
+CHANGED = {
+    "command simulate --delay required=False default=0.004": (
+        "command simulate --delay required=False default=0.1"
+    ),
+}
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
@@ -112,4 +118,7 @@ def test_all_that_it_offered_is_still_offered(release, upgraded):
     _, http = upgraded
     until(lambda: http.get("/v1/status").json()["wrench"])
     today = offered(http, release / "run.mcap", release / "arm.json")
-    assert sorted(set((release / "interface.txt").read_text().splitlines()) - set(today)) == []
+    then = {
+        CHANGED.get(line, line) for line in (release / "interface.txt").read_text().splitlines()
+    }
+    assert sorted(then - set(today)) == []

@@ -95,23 +95,27 @@ def test_hybrid_control_follows_a_line_while_it_holds_10_n(model):
 
 def reactions(capsys, *flags):
     assert main(["simulate", "--json", *map(str, flags)]) == 0
-    return {one["reaction"]: one for one in json.loads(capsys.readouterr().out)["reactions"]}
+    result = json.loads(capsys.readouterr().out)
+    return {one["reaction"]: one for one in result["reactions"]}, result["stated"]
 
 
-def test_a_stop_shortens_clamping_and_yielding_ends_it_but_neither_lowers_the_blow(
+def test_a_stop_behind_a_relay_leaves_a_hand_clamped_over_its_limit_and_yielding_frees_it(
     capsys, tmp_path
 ):
-    found = reactions(capsys, "--plot", tmp_path / "plot.png")
-    assert found["none"]["remaining_n"] > 3 * found["stop"]["remaining_n"] > 15
-    assert found["stop"]["released_s"] is None
+    found, stated = reactions(capsys, "--plot", tmp_path / "plot.png")
+    stop = found["stop"]
+    assert stated["held_n"] > stop["remaining_n"] > 140
+    assert stated["peak_n"] > stop["peak_n"]
+    assert (stop["released_s"], stop["over_limit"]) == (None, True)
     for name in ("zero-g", "impedance", "admittance"):
-        assert found[name]["released_s"] < 0.1
-        assert found[name]["peak_n"] == pytest.approx(found["stop"]["peak_n"], rel=0.15)
+        assert 0.1 < found[name]["released_s"] < 0.2
+        assert found[name]["peak_n"] == pytest.approx(stop["peak_n"], rel=0.15)
+        assert not found[name]["over_limit"]
     assert (tmp_path / "plot.png").stat().st_size > 20_000
 
 
 def test_a_free_hand_is_thrown_clear_of_any_arm(capsys):
-    found = reactions(capsys, "--free", "--robot", "gen3")
+    found, _ = reactions(capsys, "--free", "--robot", "gen3")
     assert all(one["released_s"] < 0.05 for one in found.values())
 
 

@@ -176,7 +176,7 @@ def test_friction_gives_an_error_that_follows_the_motion(cases):
     ("name", "speed_m_s"), [("hand", 1.36), ("lower_arm", 1.24), ("chest", 0.63)]
 )
 def test_permissible_speeds_for_a_robot_of_10_kg(name, speed_m_s):
-    found = permissible_speed_m_s(body_region(name, Settings()), 10, clamped=False)
+    found = permissible_speed_m_s(body_region(name, Settings()), 10)
     assert found == pytest.approx(speed_m_s, abs=0.005)
 
 

@@ -4,6 +4,8 @@ import argparse
 import math
 from importlib.metadata import version
 
+from torquewatch.config.stopping import LONGEST_REACTION_S, USUAL_REACTION_S, USUAL_RESONANCE_HZ
+
 DESCRIPTION = (
     "Collision detection for robot arms from joint torques. Not a certified safety function."
 )
@@ -15,6 +17,7 @@ OUTPUTS = (
     "udp://, can://, gpio://, modbus://, ur-dashboard://, polyscope-x://, xarm:// or can-stop://; "
     "may be repeated"
 )
+REACTION = "the seconds from the stop request until the arm begins to brake"
 PORT = "of the dashboard and the HTTP service (default: 7410; 0 takes a free one)"
 
 
@@ -67,6 +70,7 @@ def parser() -> argparse.ArgumentParser:
     replay.add_argument("--calibration", metavar="FILE", help="written by calibrate")
     _add_results(replay, "replay.png")
 
+    _add_assess(command("assess", "State the force of a clamp at the halt, along a real cycle."))
     _add_check(command("check", "Test a trajectory against torque, speed and position limits."))
     _add_simulate(command("simulate", "Compare reactions to a collision, on a simulated arm."))
 
@@ -150,6 +154,21 @@ def _add_excite(excite: argparse.ArgumentParser) -> None:
         )
 
 
+def _add_assess(assess: argparse.ArgumentParser) -> None:
+    meaning = "some cycles of the work, and the recordings of its test stops"
+    assess.add_argument("logs", nargs="+", metavar="LOG", help=meaning)
+    _add_arm(assess)
+    assess.add_argument("--calibration", metavar="FILE", help="written by calibrate")
+    meaning = "the body region that is clamped, such as hand; may be repeated"
+    assess.add_argument("--body", metavar="REGION", action="append", required=True, help=meaning)
+    meaning = f"{REACTION} (default: that of the test stops, or else {USUAL_REACTION_S})"
+    assess.add_argument("--reaction-s", type=_reaction, metavar="S", help=meaning)
+    meaning = f"the arm's stiffness, as its natural frequency (default: {USUAL_RESONANCE_HZ:g})"
+    assess.add_argument("--resonance-hz", type=_positive, metavar="HZ", help=meaning)
+    assess.add_argument("--report", metavar="FILE", help="write a hand-over record as HTML")
+    _add_results(assess, "assess.png")
+
+
 def _add_check(check: argparse.ArgumentParser) -> None:
     check.add_argument(
         "trajectory", metavar="TRAJECTORY", help="a table with t,q1..qn, and dq if known"
@@ -159,6 +178,8 @@ def _add_check(check: argparse.ArgumentParser) -> None:
     check.add_argument("--payload", type=_number, nargs="+", metavar="N", help="KG, or KG X Y Z")
     check.add_argument("--body", metavar="REGION", help="show where the tool is too fast for it")
     check.add_argument("--clamped", action="store_true", help="that body cannot give way")
+    meaning = f"with --clamped, {REACTION} (default: {USUAL_REACTION_S})"
+    check.add_argument("--reaction-s", type=_reaction, metavar="S", help=meaning)
     check.add_argument("--out", metavar="FILE", help="write the torques, term by term, as CSV")
     _add_results(check, "check.png")
 
@@ -175,8 +196,14 @@ def _add_simulate(simulate: argparse.ArgumentParser) -> None:
     simulate.add_argument("--body", metavar="REGION", default="hand", help="default: hand")
     simulate.add_argument("--free", action="store_true", help="it can give way, and is not clamped")
     simulate.add_argument("--speed", type=_positive, default=0.25, help="in m/s (default: 0.25)")
+    meaning = f"{REACTION} (default: {USUAL_REACTION_S})"
     simulate.add_argument(
-        "--delay", type=_number, default=0.004, help="of the arm, in s (default: 0.004)"
+        "--delay",
+        "--reaction-s",
+        type=_reaction,
+        default=USUAL_REACTION_S,
+        metavar="S",
+        help=meaning,
     )
     simulate.add_argument(
         "--start", type=_number, nargs="+", metavar="Q", help="the pose to work around"
@@ -202,6 +229,14 @@ def _number(text: str) -> float:
 def _share(text: str) -> float:
     if _positive(text) > 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a share up to 1")
+    return float(text)
+
+
+def _reaction(text: str) -> float:
+    if not 0 <= _number(text) <= LONGEST_REACTION_S:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not from 0 to {LONGEST_REACTION_S:g} seconds"
+        )
     return float(text)
 
 

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.images import check_image_path
-from torquewatch.config.body import body_region, permissible_speed_m_s
+from torquewatch.config.body import body_region
+from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_table
 from torquewatch.loading import make_model, named_calibration
-from torquewatch.monitor.commission.trajectory.feasibility import (
-    Breach,
-    Feasibility,
-    Motion,
-    tool_motion,
-)
+from torquewatch.monitor.commission.assess.clamp import Clamp
+from torquewatch.monitor.commission.assess.halts import Stop
+from torquewatch.monitor.commission.assess.sites import rotor_sentence
+from torquewatch.monitor.commission.trajectory.body_speed import ToolMotion, assumed_stopping_n
+from torquewatch.monitor.commission.trajectory.feasibility import Breach, Feasibility, Motion
 from torquewatch.monitor.setup.adjustable import configured_thresholds
 from torquewatch.monitor.setup.peak_limits import proven_limits
 from torquewatch.offline.opening import read_whole
@@ -33,7 +33,7 @@ SHOWN_STRETCHES = 8
 
 @dataclass(frozen=True)
 class Advice:
-    """`too_fast` holds the start and the end of each stretch. The rest is of the worst moment."""
+    """`too_fast` holds the start and the end of each stretch. Figures are of the worst moment."""
 
     region: str
     clamped: bool
@@ -42,10 +42,13 @@ class Advice:
     speed_m_s: float
     permissible_m_s: float | None
     effective_mass_kg: float | None
+    assumptions: list[str]
 
 
 def main(args: Namespace) -> int:
     settings = _settings(args)
+    if args.reaction_s is not None and not (args.body and args.clamped):
+        raise InputError("--reaction-s", "it bears only on a clamp", "Add --body and --clamped")
     robot = named_robot(args, settings)
     for path in filter(None, (args.out, args.plot)):
         check_output(path, [args.trajectory, robot, args.config, args.calibration])
@@ -61,8 +64,8 @@ def main(args: Namespace) -> int:
     uses = trial.breaches()
     breaches, slowing = [one for one in uses if one.is_over], trial.least_slowing()
     by_gravity = trial.gravity_breaches() if slowing is None else []
-    advice, speeds = _advise(args, trial, settings) if args.body else (None, None)
-    warnings = [*loaded.warnings, *warnings, *_blind_spots(trial, advises=bool(args.body))]
+    advice, speeds = _advise(args, trial, calibration, settings) if args.body else (None, None)
+    warnings = [*loaded.warnings, *warnings, *_blind_spots(trial)]
 
     if args.out:
         terms = {"tau": trial.terms.total, **trial.terms._asdict()}
@@ -103,13 +106,10 @@ def _settings(args: Namespace) -> Settings:
     return replace(settings, payload=Load(mass_kg=mass_kg, centre_m=tuple(centre) or (0, 0, 0)))
 
 
-def _blind_spots(trial: Feasibility, *, advises: bool) -> list[str]:
+def _blind_spots(trial: Feasibility) -> list[str]:
     is_bare = not trial.model.drive.any()
     unchecked = {
-        "Friction and rotors are left out: give --calibration.": is_bare,
-        "Without rotors the effective mass is too low, and the permissible speed too high.": (
-            is_bare and advises
-        ),
+        "The torques leave out friction and rotors: give --calibration.": is_bare,
         "No continuous limit is checked: set limits.continuous_nm.": not any(
             joint.continuous_nm for joint in trial.limits.joints.values()
         ),
@@ -117,17 +117,36 @@ def _blind_spots(trial: Feasibility, *, advises: bool) -> list[str]:
     return [text for text, holds in unchecked.items() if holds]
 
 
-def _advise(args: Namespace, trial: Feasibility, settings: Settings) -> tuple[Advice, Array]:
+def _advise(
+    args: Namespace, trial: Feasibility, calibration: Calibration | None, settings: Settings
+) -> tuple[Advice, Array]:
     """Return the advice, and the tool's speed and the permissible one, (2, samples)."""
     region, t = body_region(args.body, settings), trial.motion.t
-    speed, mass = tool_motion(trial.motion, trial.model)
-    allowed = np.array([permissible_speed_m_s(region, kg, clamped=args.clamped) for kg in mass])
-    share = np.nan_to_num(speed / allowed)
+    tool, assumptions = ToolMotion.of(trial.motion, trial.model), [rotor_sentence(trial.model)]
+    speed, mass = tool.speed_m_s, tool.mass_kg
+    if args.clamped:
+        clamp = Clamp(region, Stop.of([], args.reaction_s))
+        stopping_n = assumed_stopping_n(calibration, settings)
+        allowed = tool.permissible_if_clamped(clamp, stopping_n)
+        assumptions += [
+            clamp.stop.sentence,
+            f"A calibrated monitor is taken to ask for the stop at {stopping_n:.0f} N. Once the "
+            "arm runs, `torquewatch assess` asks the monitor itself, for the links too.",
+        ]
+    else:
+        allowed = tool.permissible_if_free(region)
+        assumptions.append(
+            f"The {args.body} can give way. If it cannot, far less is permissible: see --clamped."
+        )
+    share = np.nan_to_num(speed / allowed.clip(1e-9))
     edges = np.flatnonzero(np.diff(share > 1, prepend=False, append=False)).reshape(-1, 2)
     k = int(share.argmax())
-    figures = (float(values[k]) if share[k] else None for values in (allowed, mass))
+    permissible_m_s, mass_kg = (
+        float(values[k]) if share[k] else None for values in (allowed, mass)
+    )
     stretches = [(float(t[start]), float(t[end - 1])) for start, end in edges]
-    advice = Advice(args.body, args.clamped, stretches, float(t[k]), float(speed[k]), *figures)
+    worst = float(t[k]), float(speed[k]), permissible_m_s, mass_kg
+    advice = Advice(args.body, args.clamped, stretches, *worst, assumptions)
     if region.transient_factor is None:
         tell(f"Warning: No free impact on the {args.body} is allowed. Its clamping force is used.")
     return advice, np.array([speed, allowed])
@@ -186,6 +205,8 @@ def _show_advice(advice: Advice) -> None:
     if advice.permissible_m_s is not None:
         show(
             f"At {advice.t_s:.2f} s it has {advice.speed_m_s:.2f} m/s, where an effective mass of "
-            f"{advice.effective_mass_kg:.1f} kg permits {advice.permissible_m_s:.2f} m/s."
+            f"{advice.effective_mass_kg:.1f} kg permits {advice.permissible_m_s:.2g} m/s."
         )
+    for line in advice.assumptions:
+        show(line)
     show("This is advice from ISO/TS 15066:2016, not certification. Only a gauge validates a cell.")

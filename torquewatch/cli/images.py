@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from torquewatch.simulation.two_link import Case
 
 FORMATS = ("png", "svg", "pdf")
-LIMIT = {"color": "#b3140e", "lw": 1.0, "ls": "--"}
+LIMIT: dict[str, Any] = {"color": "#b3140e", "lw": 1.0, "ls": "--"}
 
 
 def check_image_path(path: str) -> None:
@@ -83,17 +83,23 @@ def draw_check(path: str, trial: "Feasibility", tool_speeds: Array | None) -> No
     save(figure, path, "Feedforward torque and speed")
 
 
-def draw_reactions(path: str, outcomes: Sequence["Outcome"], title: str) -> None:
+def draw_reactions(
+    path: str, outcomes: Sequence["Outcome"], title: str, limits_n: tuple[float, float]
+) -> None:
     figure, panels = new_figure(2, 2, 2.6)
     for panel in panels[:, 1]:
         panel.remove()
     zoom = figure.add_subplot(
-        panels[0, 0].get_gridspec()[:, 1], title="The first 0.15 s", ylabel="force [N]"
+        panels[0, 0].get_gridspec()[:, 1], title="The first 0.3 s", ylabel="force [N]"
     )
     for outcome, style in zip(outcomes, ("-", "--", "-.", ":", "-"), strict=False):
         panels[0, 0].plot(outcome.t, outcome.force_n, style, label=outcome.reaction)
         panels[1, 0].plot(outcome.t, 1000 * outcome.travel_m, style)
-        zoom.plot(outcome.t[outcome.t < 0.15], outcome.force_n[outcome.t < 0.15], style)
+        zoom.plot(outcome.t[outcome.t < 0.3], outcome.force_n[outcome.t < 0.3], style)
+    peak_n, held_n = limits_n
+    for panel in (panels[0, 0], zoom):
+        panel.axhline(peak_n, label="limit of the peak", **LIMIT)
+        panel.axhline(held_n, label="limit of the held force", **LIMIT).set_linestyle(":")
     panels[0, 0].set_ylabel("force [N]")
     panels[1, 0].set_ylabel("tool past first touch [mm]")
     save(figure, path, title)

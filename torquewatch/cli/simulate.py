@@ -8,19 +8,27 @@ import numpy as np
 from torquewatch.cli import images
 from torquewatch.cli.common import given_settings
 from torquewatch.cli.compiling import compile_notice
-from torquewatch.config.body import allowed_force_n, body_region
+from torquewatch.config.body import allowed_peak_n, body_region
 from torquewatch.config.robots import read_urdf
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output
 from torquewatch.loading import load_robot
 from torquewatch.monitor.arm.mounting import urdf_from_base
-from torquewatch.simulation.reactions import AFTER_S, REACTIONS, Bench, Collision, Outcome
+from torquewatch.simulation.reactions import (
+    AFTER_S,
+    BRAKING_S,
+    REACTIONS,
+    Bench,
+    Collision,
+    Outcome,
+)
 from torquewatch.simulation.two_link import five_cases
 from torquewatch.terminal import show, show_table, tell
 
 SIMULATE_VERSION = 1
-FIGURES = ("reaction", "detected_s", "peak_n", "remaining_n", "released_s")
+FORCES = ("peak_n", "held_n")
+FIGURES = ("reaction", "detected_s", "peak_n", "remaining_n", "released_s", "over_limit")
 
 
 def main(args: Namespace) -> int:
@@ -51,16 +59,35 @@ def _reactions(args: Namespace) -> dict[str, object]:
         f"Simulated: {robot.name} hits a {'free' if args.free else 'clamped'} {args.body} at "
         f"{args.speed:g} m/s, and reacts {args.delay * 1000:g} ms after the monitor."
     )
+    limits_n, stated = (allowed_peak_n(region), region.clamping_n), bench.stated(collision)
     if args.plot:
-        images.draw_reactions(args.plot, outcomes, title)
+        images.draw_reactions(args.plot, outcomes, title, limits_n)
     if not args.json:
         show(title)
         _show_outcomes(outcomes)
-        allowed_n = allowed_force_n(region, clamped=False)
+        _show_verdict(outcomes, limits_n, stated)
+    return {
+        "reactions": [{key: getattr(one, key) for key in FIGURES} for one in outcomes],
+        "reaction_s": args.delay,
+        "allowed": dict(zip(FORCES, limits_n, strict=True)),
+        "stated": stated and dict(zip(FORCES, stated, strict=True)),
+    }
+
+
+def _show_verdict(
+    outcomes: list[Outcome], limits_n: tuple[float, float], stated: tuple[float, float] | None
+) -> None:
+    over = sum(one.over_limit for one in outcomes)
+    show(
+        f"The limits are {limits_n[0]:g} N at the peak and {limits_n[1]:g} N after. A limit is "
+        f"exceeded in {over} of these {len(outcomes)} cases."
+    )
+    show(f"This arm brakes in {1000 * BRAKING_S:g} ms. A slower or a stiffer one presses harder.")
+    if stated:
         show(
-            f"ISO/TS 15066:2016 allows {allowed_n:g} N at the peak, {region.clamping_n:g} N after."
+            f"For this stop, `torquewatch assess` states {stated[0]:.0f} N at the "
+            f"peak and {stated[1]:.0f} N after."
         )
-    return {"reactions": [{key: getattr(one, key) for key in FIGURES} for one in outcomes]}
 
 
 def _show_outcomes(outcomes: list[Outcome]) -> None:
@@ -69,7 +96,7 @@ def _show_outcomes(outcomes: list[Outcome]) -> None:
 
     show()
     show_table(
-        ("reaction", "detected", "peak force", f"force after {AFTER_S:g} s", "released"),
+        ("reaction", "detected", "peak force", f"force after {AFTER_S:g} s", "released", "limits"),
         (
             (
                 o.reaction,
@@ -77,10 +104,11 @@ def _show_outcomes(outcomes: list[Outcome]) -> None:
                 f"{o.peak_n:.0f} N",
                 f"{o.remaining_n:.0f} N",
                 ms(o.released_s),
+                "OVER" if o.over_limit else "within",
             )
             for o in outcomes
         ),
-        align="<>>>>",
+        align="<>>>><",
     )
     show()
 

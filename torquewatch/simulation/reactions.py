@@ -7,21 +7,28 @@ import numpy as np
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import BodyRegion, Settings
+from torquewatch.config.stopping import USUAL_RESONANCE_HZ
 from torquewatch.errors import InputError
 from torquewatch.hardware.sim import controllers
 from torquewatch.hardware.sim.arm import CENTRE_POSE, SimulatedArm
 from torquewatch.hardware.sim.plant import Controller, Obstacle, Reading
 from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.commission.assess.clamp import Clamp, is_over
+from torquewatch.monitor.commission.assess.halts import Stop
+from torquewatch.monitor.commission.assess.survey import EVERY_S, Surveyor, cycle_of
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.core import Monitor
-from torquewatch.records import Array, State
+from torquewatch.records import Array, Recording, State
 
 REACTIONS = ("none", "stop", "zero-g", "impedance", "admittance")
 PERIOD_S = 0.001
 REHEARSAL_S = 15.0
 SETTLING_S, SPEEDING_UP_S, CRUISING_S, AFTER_S = 0.4, 0.4, 0.1, 1.5
+TOUCH_S = SETTLING_S + SPEEDING_UP_S + CRUISING_S
 BRAKING_S = 0.1
 RELEASED_N = 5.0
+# As much of the untouched motion as the monitor needs to find a gentle force in.
+AHEAD_S = 0.2
 # For its size, a joint's effort limit is at most this many times what the arm's weight takes.
 EFFORT_PER_SCALE = 3.0
 
@@ -43,6 +50,7 @@ class Outcome:
     peak_n: float
     remaining_n: float
     released_s: float | None
+    over_limit: bool
     t: Array
     force_n: Array
     travel_m: Array
@@ -87,8 +95,8 @@ class Bench:
         arm, monitor = self._arm(), Monitor(self._robot, self.calibration, self._settings)
         inward = _easiest_level_direction(arm)
         approach = Approach(arm, collision.speed_m_s * inward)
-        controller: Controller = controllers.ComputedTorque(arm.believed, approach)
-        while arm.t < SETTLING_S + SPEEDING_UP_S + CRUISING_S:
+        controller: Controller = _servo(arm, approach)
+        while arm.t < TOUCH_S:
             monitor.step(*arm.step(controller))
         if monitor.state is not State.WATCHING:
             stop = [event for event in monitor.take_events() if event.kind != "contact"]
@@ -108,7 +116,26 @@ class Bench:
                 controller, waiting = _reacting(reaction, arm, monitor) or controller, False
             travel_m = (arm.model.position(arm.q) - start_m) @ inward
             rows.append((arm.t - touch_s, np.linalg.norm(arm.contact_n), travel_m))
-        return _outcome(reaction, detected_s, *np.array(rows).T)
+        return _outcome(reaction, region, detected_s, *np.array(rows).T)
+
+    def stated(self, collision: Collision) -> tuple[float, float] | None:
+        """Return the peak and the held force that `assess` states for the stop, if it clamps.
+
+        It is given the same approach with nothing in the way, and the stop's true times.
+        """
+        if not collision.clamped:
+            return None
+        arm = self._arm()
+        approach = Approach(arm, collision.speed_m_s * _easiest_level_direction(arm))
+        samples = arm.run(_servo(arm, approach), TOUCH_S + AHEAD_S)
+        monitor = Monitor(self._robot, self.calibration, self._settings)
+        survey = Surveyor(monitor, Recording.of("approach", samples), {}).survey()
+        stop = Stop(collision.delay_s, BRAKING_S, math.inf)
+        cycle = cycle_of([survey], stop)
+        is_touch = np.abs(cycle.t[cycle.moment] - TOUCH_S) < EVERY_S / 2
+        touch = cycle.contacts[is_touch & (cycle.site == len(cycle.sites) - 1)]
+        forces = Clamp(collision.region, stop).forces(touch)
+        return (float(forces.peak_n[0]), float(forces.held_n[0])) if len(forces.peak_n) else None
 
     def _arm(self) -> SimulatedArm:
         robot, gravity = self._robot, self._settings.robot.gravity_m_s2 or (0, 0, -9.81)
@@ -130,6 +157,12 @@ class Bench:
         arm.record(0.3)
         arm.t = 0.0
         return arm
+
+
+def _servo(arm: SimulatedArm, approach: Approach) -> Controller:
+    """It makes the arm as stiff as `assess` takes an arm to be."""
+    rate = 2 * math.pi * USUAL_RESONANCE_HZ
+    return controllers.ComputedTorque(arm.believed, approach, kp=rate**2, kv=2 * rate)
 
 
 def _easiest_level_direction(arm: SimulatedArm) -> Array:
@@ -156,7 +189,7 @@ def _reacting(reaction: str, arm: SimulatedArm, monitor: Monitor) -> Controller 
 
 
 def _outcome(
-    reaction: str, detected_s: float, t: Array, force_n: Array, travel_m: Array
+    reaction: str, region: BodyRegion, detected_s: float, t: Array, force_n: Array, travel_m: Array
 ) -> Outcome:
     pressing = np.flatnonzero(force_n > RELEASED_N)
     last = pressing[-1] if len(pressing) else -1
@@ -168,6 +201,7 @@ def _outcome(
         float(force_n.max()),
         float(force_n[-1]),
         released_s,
+        bool(is_over(region, force_n.max(), force_n[-1])),
         t,
         force_n,
         travel_m,

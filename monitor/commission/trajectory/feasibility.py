@@ -16,7 +16,6 @@ SLOWINGS = np.geomspace(1, 1000, 61)
 HALVINGS = 14
 # The share by which dq may differ from what the positions show.
 SPEED_TOLERANCE = 0.1
-RESTING_M_S = 1e-3
 # A motion counts as seen at 50 Hz, with some jitter. Past the second, even its poses are unknown.
 FINE_S, COARSEST_S = 0.022, 0.26
 SAMPLE_FINELY = "Sample it at 50 Hz or more as the controller will run it, with 4 decimals or more"
@@ -185,18 +184,3 @@ class Feasibility:
         windowed = lfilter([warming], [1, warming - 1], heat, axis=0)
         windowed[-1] = np.maximum(windowed[-1], heat.mean(axis=0))
         return np.asarray(np.sqrt(windowed))
-
-
-def tool_motion(motion: Motion, model: Model) -> tuple[Array, Array]:
-    """Return the tool's speed, and the arm's effective mass along it, 1 / (u^T J M^-1 J^T u)."""
-    n, speeds, masses = model.robot.n, np.zeros(len(motion.t)), np.full(len(motion.t), np.nan)
-    for k, (q, dq) in enumerate(zip(motion.q.copy(), motion.dq, strict=True)):
-        per_newton = model.rigid.torque_per_force(q)
-        speeds[k] = np.linalg.norm(velocity := dq @ per_newton)
-        if speeds[k] > RESTING_M_S:
-            inertia = model.rigid.inertia(model.inertial, q) + np.diag(
-                model.drive[Term.ROTOR].clip(0)
-            )
-            lever = per_newton @ velocity / speeds[k]
-            masses[k] = 1 / (lever @ np.linalg.solve(inertia + 1e-9 * np.eye(n), lever))
-    return speeds, masses

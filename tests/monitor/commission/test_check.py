@@ -6,9 +6,11 @@ import numpy as np
 import pinocchio
 import pytest
 
+from torquewatch import load_robot
 from torquewatch.cli import main
 from torquewatch.config.robots import read_urdf
 from torquewatch.files import write_table
+from torquewatch.monitor.commission.assess.sites import USUAL_ROTOR_S2
 
 START = np.array([0, -1.2, 1.0, -1.0, 1.0, 0])
 WAY = np.array([1.5, 1.0, -0.8, 0.5, 0.5, 1.0])
@@ -119,7 +121,7 @@ def test_speed_near_a_body_is_advice_and_fails_nothing(check):
     reduced_kg = 1 / (1 / 40 + 1 / body["effective_mass_kg"])
     assert body["permissible_m_s"] == pytest.approx(280 / np.sqrt(reduced_kg * 25_000))
     assert "not certification" in result["text"]
-    assert any("permissible speed too high" in text for text in result["warnings"])
+    assert "so a heavy one is assumed" in result["text"]
     assert check(move(8), "--body", "chest")["body"]["too_fast"] == []
     own = "[body_regions.chest]\nclamping_n = 5\nstiffness_n_m = 25000\nmass_kg = 40"
     assert check(move(8), "--body", "chest", settings=own)["body"]["too_fast"]
@@ -129,6 +131,7 @@ def test_the_effective_mass_is_what_a_blow_on_the_tool_meets(check):
     _, q, dq = motion = move(1.5)
     body = check(motion, "--body", "hand")["body"]
     k, model = round(body["t_s"] / 1.5 * 500), pinocchio.buildModelFromXML(read_urdf("ur5e"))
+    model.armature = USUAL_ROTOR_S2 * load_robot("ur5e").torque_scale
     data, still = model.createData(), np.zeros(6)
     jacobian = pinocchio.computeFrameJacobian(
         model, data, q[k], model.nframes - 1, pinocchio.LOCAL_WORLD_ALIGNED
@@ -137,6 +140,15 @@ def test_the_effective_mass_is_what_a_blow_on_the_tool_meets(check):
     pushed = pinocchio.computeGeneralizedGravity(model, data, q[k]) + jacobian.T @ along
     gained = along @ jacobian @ pinocchio.aba(model, data, q[k], still, pushed)
     assert body["effective_mass_kg"] == pytest.approx(1 / gained, rel=1e-3)
+
+
+def test_a_clamp_permits_less_the_later_the_arm_brakes(check):
+    free, quick, usual = (
+        check(move(1.5), "--body", "chest", *flags)["body"]["permissible_m_s"]
+        for flags in ((), ("--clamped", "--reaction-s", "0.01"), ("--clamped",))
+    )
+    assert free > 5 * quick > 6 * usual > 0
+    assert "only on a clamp" in check(move(1.5), "--body", "chest", "--reaction-s", "0.01")
 
 
 def test_bad_input_is_refused_and_a_wrong_dq_is_not_believed(check):

@@ -1,0 +1,1 @@
+"""What `assess` shows: its findings, its picture and its record."""
