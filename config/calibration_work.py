@@ -25,13 +25,22 @@ class Station(Part, frozen=True, kw_only=True):
     visits: int
 
 
+class LoadBounds(Part, frozen=True, kw_only=True):
+    """By how much a load may differ from the model's.
+
+    Each is a mass [kg], and a first moment along the last link's axes [kg m].
+    """
+
+    low: Annotated[Values, Meta(min_length=4, max_length=4)]
+    high: Annotated[Values, Meta(min_length=4, max_length=4)]
+
+
 class LoadStation(Station, frozen=True, kw_only=True):
     before_kg: Mass
     after_kg: Mass
     # The load need not change here, as it often did not.
     optional: bool = msgspec.field(name="either")
-    # The load after it varies by this much to each side.
-    spread_kg: Mass | UnsetType = UNSET
+    varies: LoadBounds | UnsetType = UNSET  # The load after it.
 
 
 class PressStation(Station, frozen=True, kw_only=True):
@@ -45,8 +54,8 @@ class PressStation(Station, frozen=True, kw_only=True):
     expect_n: ForceBounds
 
 
-class Cell(Part, frozen=True, kw_only=True):
-    """What is expected near one state. It has either `torques` or `floors`.
+class Cell(Part, frozen=True, kw_only=True, omit_defaults=True):
+    """What is expected near one state. It has `torques`, `floors`, or only marks the path.
 
     Attributes:
         heading: the direction of travel, in joint positions.
@@ -56,8 +65,8 @@ class Cell(Part, frozen=True, kw_only=True):
 
     q: Values
     heading: Values
-    seen: int
-    visits: int
+    seen: int = 0
+    visits: int = 0
     torques: Annotated[list[Values], Meta(max_length=3)] = msgspec.field(default_factory=list)
     low: Values = msgspec.field(default_factory=list)
     high: Values = msgspec.field(default_factory=list)
@@ -97,6 +106,9 @@ class Taught(Part, frozen=True, kw_only=True):
     force_n: float
 
 
+Known = LoadStation | PressStation | Effort | Taught
+
+
 class LearnedWork(Part, frozen=True, kw_only=True):
     """Loads count from the lightest that was seen, and have their centre at `centre_m`."""
 
@@ -106,8 +118,9 @@ class LearnedWork(Part, frozen=True, kw_only=True):
     taught: list[Taught] = msgspec.field(default_factory=list)
     efforts: list[Effort] | UnsetType = UNSET
     floors: list[Cell] | UnsetType = UNSET
+    path: list[Cell] | UnsetType = UNSET
     # How far a load that the program signals is from the true one.
-    signal_spread_kg: Mass | UnsetType = UNSET
+    signalled: LoadBounds | UnsetType = UNSET
 
     @property
     def stations(self) -> list[LoadStation | PressStation | Effort]:

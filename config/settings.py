@@ -26,6 +26,7 @@ from torquewatch.files import PathLike
 from torquewatch.terminal import warn
 
 SETTINGS_VERSION = 1
+WEIGHT_N_KG = 9.81
 
 Coordinate = Annotated[float, Meta(ge=-100, le=100)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
@@ -40,6 +41,20 @@ class Load(Section, frozen=True, kw_only=True):
 
     mass_kg: Mass = 0.0
     centre_m: Vector = (0.0, 0.0, 0.0)
+
+
+class PayloadSettings(Load, frozen=True, kw_only=True):
+    """`range_kg` is the least and the most that the tool may hold, where nobody announces which."""
+
+    range_kg: tuple[Mass, Mass] | None = None
+
+    def __post_init__(self) -> None:
+        if self.range_kg and self.range_kg[0] > self.range_kg[1]:
+            raise ValueError("range_kg is [low, high], with the lower number first")
+
+    @property
+    def load(self) -> Load:
+        return Load(mass_kg=self.mass_kg, centre_m=self.centre_m)
 
 
 class RobotSettings(Section, frozen=True, kw_only=True):
@@ -114,17 +129,23 @@ class Profile(Section, frozen=True, kw_only=True):
         number: by which the robot's program names it.
         scale, joints: threshold scales, one for all joints and others by joint name.
         expect_n: the force that the surroundings may exert at `at_m`, in the tip link's frame.
+        expect_nm: likewise the moment, about that frame's axes.
         guiding: a person guides the arm by hand, so contact does not stop it.
     """
 
     number: Annotated[int, Meta(ge=1, le=65535)] | None = None
     at_m: Vector = (0.0, 0.0, 0.0)
     expect_n: ForceBounds | None = None
+    expect_nm: ForceBounds | None = None
     guiding: bool = False
     scale: Scale | None = None
     joints: dict[str, Scale] = field(default_factory=dict)
     force_n: Positive | None = None
     max_s: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+
+    @property
+    def expects(self) -> bool:
+        return bool(self.expect_n or self.expect_nm)
 
 
 class SourceSettings(Section, frozen=True, kw_only=True):
@@ -171,7 +192,7 @@ class Settings(Section, frozen=True, kw_only=True):
     version: int = SETTINGS_VERSION
     robot: RobotSettings = RobotSettings()
     tool: Load | None = None
-    payload: Load | None = None
+    payload: PayloadSettings | None = None
     detection: DetectionSettings = DetectionSettings()
     limits: LimitSettings = field(default_factory=LimitSettings)
     sensor: SensorSettings = SensorSettings()
@@ -251,6 +272,15 @@ def settings_from(table: Mapping[str, Any], place: object = "settings") -> Setti
         raise InputError(
             f"{place}, profiles", f"two have the number {number}", "Give each its own number"
         )
+    if settings.payload and (range_kg := settings.payload.range_kg):
+        most_kg = max(abs(kg - settings.payload.mass_kg) for kg in range_kg)
+        if most_kg * WEIGHT_N_KG > settings.detection.ceiling_n:
+            raise InputError(
+                f"{place}, payload.range_kg",
+                f"a load that is {most_kg:g} kg off payload.mass_kg weighs more than the ceiling "
+                f"of {settings.detection.ceiling_n:g} N, and would stop the arm",
+                "Set payload.mass_kg to the middle of the range, or let the program announce loads",
+            )
     gravity = settings.robot.gravity_m_s2
     if gravity and not 9.7 <= math.hypot(*gravity) <= 9.9:
         raise InputError(

@@ -10,6 +10,7 @@ from torquewatch.monitor.build.engine import Engine
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.events.ledger import Ledger
 from torquewatch.monitor.kernel import changes
+from torquewatch.monitor.kernel.allow.places import TOLD
 from torquewatch.monitor.kernel.allow.profile import begin_profile
 from torquewatch.monitor.permit.causes import BARS_RECOVERY, Cause, mask
 from torquewatch.monitor.permit.events import is_open
@@ -116,6 +117,19 @@ class Commands:
         """Call this when the kernel says that the profile's end is due."""
         self._start_profile(None)
 
+    def settle_load(self) -> None:
+        """Call this when the kernel has weighed an adopted load again."""
+        model, more = (
+            self.in_force.model,
+            self._state.tracked.reweighed_kg * self._setup.work.per_kg,
+        )
+        payload = model.robot.payload_of(model.robot.about_tip(model.held) + more)
+        if self.in_force.ceilings.refuse_payload(payload):
+            self._state.tracked.reweighed_kg = 0.0
+        else:
+            self._carry(payload)
+        changes.settle_load(*self._kernel)
+
     def restore(self, checkpoint: Checkpoint) -> None:
         """Put in force what had been changed when a checkpoint was taken."""
         if checkpoint.bounds:
@@ -215,7 +229,7 @@ class Commands:
     def _carry(self, payload: Payload) -> None:
         self.in_force = self.in_force.carrying(payload)
         pack_masses(self._setup, self.in_force.model, self.in_force.sensor)
-        self._setup.work.signal_spread_kg = self.in_force.signal_spread_kg
+        self._setup.work.load_bounds[TOLD] = self.in_force.load_bounds
 
     def _do_without_velocity(self) -> None:
         self.in_force = self.in_force.without_velocity()

@@ -17,6 +17,8 @@ from torquewatch.monitor.commands import Commands
 from torquewatch.monitor.events.ledger import Ledger
 from torquewatch.monitor.events.stopping_force import stopping_force_of, stopping_forces_of
 from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
+from torquewatch.monitor.kernel.allow.expected import FIRST_OF_LOAD
+from torquewatch.monitor.kernel.allow.places import OFF_THE_PATH
 from torquewatch.monitor.kernel.allow.step import stated_force
 from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.causes import Cause
@@ -165,9 +167,13 @@ class Monitor:
         return self._latch.permit
 
     def run(
-        self, recording: Recording, on_signals: Callable[[Signals], None] | None = None
+        self,
+        recording: Recording,
+        on_signals: Callable[[Signals], None] | None = None,
+        *,
+        skips_contacts: bool = False,
     ) -> None:
-        """Take many samples, with the same result as `step` on each."""
+        """Take many samples, with the same result as `step` on each, unless it `skips_contacts`."""
         shape = (len(recording), self._n)
         needed = [
             recording.q,
@@ -179,7 +185,8 @@ class Monitor:
             self._refuse_sample()
         start = 0
         for end, notice in (*signal_changes(recording, self._levels), (len(recording), None)):
-            for signals in self._engine.feed(recording[start:end], traced=on_signals is not None):
+            part, traced = recording[start:end], on_signals is not None
+            for signals in self._engine.feed(part, traced=traced, skips_contacts=skips_contacts):
                 self._collect()
                 if on_signals:
                     on_signals(signals)
@@ -299,14 +306,26 @@ class Monitor:
 
     @property
     def held_kg(self) -> float:
-        """The load that the stations have handed to the tool."""
-        return self._state.links.held_kg
+        """The load that the stations have handed to the tool, or that it was weighed to hold."""
+        state = self._state
+        is_weighed = state.expected.active and state.handover.left_s <= 0
+        return float(state.links.held_kg + is_weighed * state.expected.amount[FIRST_OF_LOAD])
 
     @property
     def place(self) -> int | None:
         """Which of `in_force.places` the arm is at."""
         current = self._state.stations.current
         return current - 1 if 0 < current <= len(self.in_force.places) else None
+
+    @property
+    def is_off_the_path(self) -> bool:
+        """Whether the arm has left the cycle that calibration remembers, if there is one."""
+        return self._state.stations.current == OFF_THE_PATH
+
+    @property
+    def off_the_path_s(self) -> float:
+        """How long it has been so, in all."""
+        return self._state.recall.astray_in_all_s
 
     @property
     def friction_adaptation(self) -> FrictionAdaptation:
@@ -420,6 +439,8 @@ class Monitor:
         ledger = self._ledger
         if self._state.program.due:
             self._commands.end_profile()
+        if self._state.tracked.due:
+            self._commands.settle_load()
         if self._state.events.count:
             is_slow = self.timeout_s > MIN_TIMEOUT_S and not self.settings.detection.timeout_s
             if is_slow and (self._state.clock.live or Cause.GAP in ledger.details):

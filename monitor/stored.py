@@ -6,8 +6,8 @@ import numpy as np
 
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
-from torquewatch.monitor.kernel.allow.expected import MAX_PLACES
 from torquewatch.monitor.kernel.allow.memory import MAX_CELLS, NO_CELL
+from torquewatch.monitor.kernel.allow.places import MAX_PLACES
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, PRICED
 from torquewatch.monitor.kernel.intake.alignment import HISTORY
 from torquewatch.monitor.kernel.state import FIELDS, KernelState
@@ -65,6 +65,7 @@ RENAMED = {
     "handover.in_doubt": "handover.suspect",
     "observer.raw_dq": "hard_stop.dq",
     "observer.braking_s": "hard_stop.held_s",
+    "stations.velocity": "recall.trail",
     "expected.doubt": "expected.widening",
 } | {
     field.split("=")[-1]: f"{record}.{field.split('=')[0]}"
@@ -85,12 +86,10 @@ def load_memory(state: KernelState, stored: bytes, layout: Layout, joints: int) 
         and 0 <= state.recovery.ending < len(Ending)
         and 0 <= state.history.count <= HISTORY
         and 0 <= state.sample.fastest < joints
-        and all(
-            0 <= place < MAX_PLACES for place in (*state.expected.place, state.stations.visited)
-        )
+        and 0 <= state.stations.visited < MAX_PLACES
         and NO_ALLOWANCE <= state.budget.unseen < PRICED
-        and 0 <= state.recall.cell < MAX_CELLS
-        and NO_CELL <= state.recall.floored < MAX_CELLS
+        and all(0 <= cell < MAX_CELLS for cell in state.recall.source)
+        and all(NO_CELL <= cell < MAX_CELLS for cell in state.recall.near)
         and -1 <= state.touch.link < joints
         and all(0 <= joint < joints for joint in (state.ceiling.joint, state.hard_stop.blow_joint))
         and all(

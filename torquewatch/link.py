@@ -89,6 +89,7 @@ class CalibrationFacts(Struct, kw_only=True):
         previous: the checksum of the one that was in force before it.
         usual_nm: the median threshold for a sudden push at a scale of 1, if it is calibrated.
         configured: the thresholds that hold while no operator has changed them.
+        not_ready: why `calibrate` did not call it ready for shadow mode.
     """
 
     checksum: str | None
@@ -97,6 +98,7 @@ class CalibrationFacts(Struct, kw_only=True):
     ceilings: Ceilings
     configured: ThresholdSet
     places: list[Allowance]
+    not_ready: list[str]
 
 
 class RunInfo(Struct, kw_only=True):
@@ -177,7 +179,8 @@ class Status(Struct, kw_only=True):
         recovery_ending: why this stop's last recovery ended, if one has.
         profile_left_s: None unless a command has started the profile.
         station: the station or taught place that the arm is at.
-        held_kg: the load that the stations have handed to the tool.
+        off_the_path: the arm has left the cycle that the calibration remembers.
+        held_kg: the load that the stations have handed to the tool, or that it was weighed to hold.
         friction_shares, friction_bound: as in `FrictionAdaptation`, by joint name.
         q: the joint positions of the last sample.
         stopping_force: its recent peak, and a warning of unseen motion that lasts.
@@ -208,6 +211,7 @@ class Status(Struct, kw_only=True):
     payload: Payload
     handover_left_s: float
     station: Allowance | None
+    off_the_path: bool
     held_kg: float
     friction_shares: dict[str, float]
     friction_bound: float

@@ -84,6 +84,7 @@ export const bar = {
       status.failed_to_halt && "The arm did not halt in time. Use the emergency stop.",
       status.shadow && "Shadow mode: nothing stops the arm, not even Stop.",
       !status.calibration_checksum && "There is no calibration, so only hard collisions are caught.",
+      status.calibration_ready === false && "The calibration is not ready: it failed its own checks, so expect false stops or missed touches.",
       status.drives_off && "The drives are off, so contacts cannot be seen.",
       status.store_problem && `Events cannot be stored: ${status.store_problem}`,
       status.sim_time && !robot.demo && "On a simulator’s clock: samples may fall behind.",

@@ -224,8 +224,12 @@ class Status(View):
     profile: ActiveProfile | None = None
     station: Allowance | None = None
     """The one that the arm is at."""
+    off_the_path: bool | None = None
+    """True while the arm has left the cycle that the calibration remembers."""
+    calibration_ready: bool | None = None
+    """False if `calibrate` said that the one in force is not ready for shadow mode."""
     held_kg: float | None = None
-    """The load that the stations have handed to the tool, on top of `payload`."""
+    """The load that stations have handed to the tool, or that was weighed, on top of `payload`."""
     friction_adaptation: FrictionAdaptation | None = None
     data_age_s: float | None = None
     sample_rate_hz: float | None = None
@@ -255,6 +259,7 @@ class ProfileFacts(View):
     number: int | None
     at_m: list[float]
     expect_n: dict[str, list[float]] | None
+    expect_nm: dict[str, list[float]] | None
     guiding: bool
     allows: str
 

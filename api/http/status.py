@@ -44,6 +44,7 @@ def status_view(parts: Parts) -> schemas.Status:
         "shadow": info.shadow,
         "checksum": parts.checksum,
         "calibration_checksum": parts.calibration.checksum,
+        "calibration_ready": parts.calibration.checksum and not parts.calibration.not_ready,
         "store_problem": parts.event_writer.problem,
     }
     if status:
@@ -142,8 +143,10 @@ def robot_view(parts: Parts) -> schemas.Robot:
 
 
 def _plain(profile: Profile) -> dict[str, Any]:
-    bounds = profile.expect_n and msgspec.structs.asdict(profile.expect_n)
-    return msgspec.structs.asdict(profile) | {"expect_n": bounds}
+    plain = msgspec.structs.asdict(profile)
+    return plain | {
+        key: plain[key] and msgspec.structs.asdict(plain[key]) for key in ("expect_n", "expect_nm")
+    }
 
 
 class _Stream(StreamingResponse):

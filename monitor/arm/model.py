@@ -211,7 +211,7 @@ def nominal_model(
     A URDF's friction and damping are left out: they are usually set to steady a simulator.
     """
     gravity = settings.robot.gravity_m_s2
-    tool, payload, carried = settings.tool, settings.payload, None
+    tool, payload, carried = settings.tool, settings.payload and settings.payload.load, None
     lag_s, lacks_gravity = settings.robot.torque_lag_s, settings.robot.torque_lacks_gravity
     if calibration:
         _check_belongs(calibration, robot, settings)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from torquewatch.config.settings import Vector
 from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.records import Array
@@ -20,3 +21,17 @@ def gravity_torques(robot: Robot, inertial: Array, gravity_m_s2: Array, q: Array
     )
     torques: Array = np.einsum("pjab,jb,pja->pj", turns, robot.axis, holding)
     return torques
+
+
+def torque_per_tool_wrench(robot: Robot, q: Array, at_m: Vector) -> Array:
+    """Return J^T, (poses, n, 6), for a force at a point of the tip link, and then a moment.
+
+    Both are along that link's axes.
+    """
+    frames = joint_frames(robot, q)
+    tool = frames[:, -1] @ robot.tip_in_last
+    axes = np.einsum("pjab,jb->pja", frames[..., :3, :3], robot.axis)
+    turning = np.cross(axes, (tool @ [*at_m, 1.0])[:, None, :3] - frames[..., :3, 3])
+    slides = robot.slides[:, None]
+    parts = np.where(slides, axes, turning), np.where(slides, 0.0, axes)
+    return np.concatenate([part @ tool[:, :3, :3] for part in parts], axis=2)

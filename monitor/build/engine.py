@@ -21,18 +21,30 @@ class Engine:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.state = setup, new_state(setup.arm.n)
 
-    def feed(self, recording: Recording, *, traced: bool) -> Iterator[Signals]:
+    def feed(
+        self, recording: Recording, *, traced: bool, skips_contacts: bool = False
+    ) -> Iterator[Signals]:
         """Step through a recording, yielding each time that the entries must be taken.
 
         The signals are empty unless `traced`, and are overwritten after each yield.
+
+        Args:
+            skips_contacts: learn no friction where the recording is marked, as the monitor will
+                not once it can tell the contact or expects it.
         """
         rows = recording.rows(with_wrench=self.setup.mounting.enabled)
         trace = np.empty((TRACE_ROWS if traced else 0, SIGNALS.itemsize // 8))
-        while len(rows):
-            block = rows[:TRACE_ROWS] if traced else rows
-            taken = run(self.setup.memory, self.state.memory, block, trace)
-            yield trace[:taken].view(SIGNALS).view(np.recarray)[:, 0]
-            rows = rows[taken:]
+        marks, learned = recording.contact if skips_contacts else None, self.state.adaptation.memory
+        edges = [] if marks is None else np.flatnonzero(np.diff(marks, prepend=False)).tolist()
+        for index, part in enumerate(np.split(rows, edges)):
+            before = learned.copy()
+            while len(part):
+                block = part[:TRACE_ROWS] if traced else part
+                taken = run(self.setup.memory, self.state.memory, block, trace)
+                yield trace[:taken].view(SIGNALS).view(np.recarray)[:, 0]
+                part = part[taken:]
+            if index % 2:
+                learned[:] = before
 
     def take_entries(self) -> list[Entry]:
         """Return views, which the next sample or command overwrites."""

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from torquewatch.config.calibration_work import Known
 from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.events.places import remark_on_force
 from torquewatch.monitor.events.sentences import REMARKS, describe, located
 from torquewatch.monitor.permit.causes import BY_NAME, BY_NUMBER, Cause
 from torquewatch.monitor.permit.events import Change, Entry
-from torquewatch.monitor.setup.places import Known, remark_on_force
 from torquewatch.records import Event
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from torquewatch.config.settings import Profile
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.build.memory import NO_JOINT
+from torquewatch.monitor.events.places import bounds_in_words
 from torquewatch.monitor.kernel.estimate.observer import HALTED_BY_BLOW, OVER_CEILING, Band
 from torquewatch.monitor.permit.causes import BY_NUMBER, Cause
 from torquewatch.monitor.permit.events import Entry
-from torquewatch.monitor.setup.places import bounds_in_words
 from torquewatch.records import Event, known
 
 READINGS = ("time", "position", "velocity", "torque")
@@ -84,6 +84,9 @@ def profile_allowance(profile: Profile) -> str:
         )
     if profile.expect_n:
         sentences.append(f"The tool may feel {bounds_in_words(profile.expect_n)}.")
+    if profile.expect_nm:
+        twist = bounds_in_words(profile.expect_nm, is_moment=True)
+        sentences.append(f"The tool may be turned with {twist}.")
     if profile.scale:
         sentences.append(f"Thresholds are {profile.scale:g} times the calibrated ones.")
     sentences += [

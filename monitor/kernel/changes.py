@@ -7,8 +7,9 @@ import math
 
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.ceiling import forget_unforgiven
+from torquewatch.monitor.kernel.allow.expected import FIRST_OF_LOAD
 from torquewatch.monitor.kernel.allow.handover import begin_handover
-from torquewatch.monitor.kernel.allow.loads import hold, seems_to_hold_another
+from torquewatch.monitor.kernel.allow.loads import hidden_kg, hold, seems_to_hold_another
 from torquewatch.monitor.kernel.allow.memory import NO_CELL
 from torquewatch.monitor.kernel.allow.step import is_guided
 from torquewatch.monitor.kernel.estimate.observer import Band, forget_residuals
@@ -69,10 +70,23 @@ def recover(setup: Setup, state: KernelState, seconds: float) -> None:
 def adopt_load(setup: Setup, state: KernelState) -> None:
     """Call this once the model carries the load that was named."""
     _forget_load(state)
+    state.tracked.doubt_kg = hidden_kg(
+        setup.arm, setup.work, state.links, state.handover, state.expected
+    )
     forget_residuals(setup.arm, state.observer)
     forget_unforgiven(setup.arm, state.ceiling)
     break_off(state.clock)
     conclude(setup, state, 0)
+
+
+def settle_load(setup: Setup, state: KernelState) -> None:
+    """Call this once the model carries what an adopted load was found to weigh."""
+    expected, more_kg = state.expected, state.tracked.reweighed_kg
+    expected.found[:] -= more_kg * expected.column[FIRST_OF_LOAD]
+    expected.amount[FIRST_OF_LOAD] -= more_kg
+    expected.fresh = True
+    hold(setup.arm, state.links, state.drives, state.links.held_kg)
+    _forget_load(state)
 
 
 def hand_over(setup: Setup, state: KernelState, old_load: Array, seconds: float | None) -> None:
@@ -113,8 +127,9 @@ def forget_work(setup: Setup, state: KernelState) -> None:
     is_sure = state.stations.load_known and handover.left_s <= 0 and not handover.paused
     keeps_part = is_sure and state.links.held_kg > 0 and state.links.held_kg in levels_kg
     state.links.held_kg *= keeps_part
-    state.recall.memory[:] = state.excess.memory[:] = 0.0
-    state.recall.floored = NO_CELL
+    recall = state.recall
+    recall.near[:], recall.source[:] = NO_CELL, 0
+    recall.gates[:] = recall.floors[:] = state.tracked.memory[:] = recall.astray_s = 0.0
     state.expected.memory[:] = handover.left_s = 0.0
     handover.paused = handover.reverted = False
     state.stations.visited = state.stations.current = 0
@@ -124,3 +139,5 @@ def forget_work(setup: Setup, state: KernelState) -> None:
 def _forget_load(state: KernelState) -> None:
     close(state.events, Cause.PAYLOAD)
     clear_window(state.payload)
+    tracked = state.tracked
+    tracked.doubt_kg, tracked.reweighed_s, tracked.reweighed_kg, tracked.due = 0.0, 0.0, 0.0, False

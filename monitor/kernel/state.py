@@ -11,13 +11,13 @@ from torquewatch.monitor.kernel.allow.friction import Adaptation
 from torquewatch.monitor.kernel.allow.guiding import Guiding
 from torquewatch.monitor.kernel.allow.handover import Handover
 from torquewatch.monitor.kernel.allow.hard_stop import HardStop
-from torquewatch.monitor.kernel.allow.loads import Excess
 from torquewatch.monitor.kernel.allow.memory import NO_CELL, Cells, Recall
 from torquewatch.monitor.kernel.allow.mute import Power
 from torquewatch.monitor.kernel.allow.places import Stations, Work
 from torquewatch.monitor.kernel.allow.profile import Program
 from torquewatch.monitor.kernel.allow.ringing import Swings
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE
+from torquewatch.monitor.kernel.allow.tracking import Tracked
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.contact import Contact
 from torquewatch.monitor.kernel.detect.features import Features
@@ -81,7 +81,7 @@ class KernelState(Record):
     expected: Expected
     stations: Stations
     recall: Recall
-    excess: Excess
+    tracked: Tracked
     program: Program
     observer: Observer
     wrench: ToolWrench
@@ -107,7 +107,7 @@ def new_state(joints: int) -> KernelState:
     """Return the memory of a kernel that has seen no sample."""
     state = KernelState()
     state.actuators.weak_joint = state.touch.link = state.touch.on_tool = -1
-    state.recall.floored = NO_CELL
+    state.recall.near[:] = NO_CELL
     state.ceiling.level_n, state.budget.unseen = np.inf, NO_ALLOWANCE
     forget_wrench(state.wrench)
     state.display.values[1 + 5 * joints :] = np.nan
@@ -122,8 +122,8 @@ SIGNAL_FIELDS = {
     **{name: f"links.{name}" for name in ("momentum", "velocity_torque", "gravity")},
     **{name: f"drives.{name}" for name in ("predicted", "friction", "sticking", "terms")},
     **{name: f"observer.{name}" for name in ("slack", "external", "felt", "centred")},
-    **{name: f"observer.{name}" for name in ("bank", "residual", "baseline")},
-    "travel": "stations.velocity",
+    **{name: f"observer.{name}" for name in ("bank", "residual", "baseline", "explained")},
+    "travel": "recall.heading",
     "friction_share": "adaptation.friction_share",
     "nearness": "display.nearness",
     "stopping_force_n": "budget.force_n",

@@ -24,6 +24,7 @@ from torquewatch.monitor.kernel.allow.step import (
     add_up_allowances,
     expect_forces,
     follow_work,
+    force_gate,
     is_guided,
     stated_force,
 )
@@ -127,7 +128,7 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> bool:
         arm, sample, links, drives, ceiling, power.muted or power.drives_off, clock.dt
     )
     expect_forces(setup, state)
-    works = state.expected.active or setup.work.guiding
+    works = force_gate(setup, state) > 0 or state.handover.left_s > 0 or setup.work.guiding
     untouched = not (state.events.open & TOUCH_CAUSES or works or power.muted)
     adapt(arm, clock, sample, drives, state.adaptation, untouched)
     rate, bounds = baseline_rate(state.contact, state.events), thresholds.contact[Band.STEADY]
@@ -138,10 +139,10 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> bool:
     update_features(arm, clock, sample, links, drives, observer, features)
     widen(arm, setup.coverage, clock, sample, state.handover, state.expected, features, thresholds)
     update_thresholds(arm, setup.tuning, drives, state.adaptation, features, thresholds)
-    allow_ringing(arm, clock, observer, state.swings, thresholds)
+    allow_ringing(arm, setup.tuning, clock, observer, state.swings, thresholds)
     weigh_evidence(arm, setup.tuning, observer, thresholds)
     if setup.cells.count:
-        raise_to_floors(arm, setup.cells, state.recall, thresholds, clock.dt)
+        raise_to_floors(arm, state.recall, thresholds)
     return is_blow
 
 
@@ -306,7 +307,7 @@ def _show(setup: Setup, state: KernelState) -> None:
 
 @compiled
 def _needs_python(state: KernelState) -> bool:
-    return state.events.count > ENTRY_ROOM or state.program.due
+    return state.events.count > ENTRY_ROOM or state.program.due or state.tracked.due
 
 
 def _build(digest: int) -> Callable[[Array, Array, Array, Array], int]:

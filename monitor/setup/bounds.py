@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from torquewatch.config.calibration import Coverage, Thresholds
 from torquewatch.config.calibration_work import (
     Effort,
+    Known,
     LearnedWork,
     LoadStation,
     PressStation,
@@ -22,12 +23,13 @@ from torquewatch.config.calibration_work import (
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
+from torquewatch.monitor.events.places import kind_of
 from torquewatch.monitor.kernel.estimate.constants import THRESHOLD_SIGMAS
 from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.adjustable import most_scale
 from torquewatch.monitor.setup.in_force import InForce
 from torquewatch.monitor.setup.peak_limits import HEADROOM
-from torquewatch.monitor.setup.places import Known, kind_of
+from torquewatch.monitor.setup.places import packed_bounds
 from torquewatch.monitor.setup.sensitivity import Tuned, widening
 from torquewatch.records import Array, Bounds, Payload
 
@@ -162,8 +164,11 @@ def _loose_places(new: InForce, basis: InForce) -> Iterator[str]:
     if _floor_n(work, new) > max(ceiling_n, _floor_n(before, basis)):
         yield f"its memory raises a threshold to over {ceiling_n:.0f} N"
     load = Payload(work.levels_kg[-1], work.centre_m)
-    spreads_kg = [work.signal_spread_kg, *(station.spread_kg for station in work.loads)]
-    if 2 * max(kg or 0.0 for kg in spreads_kg) * STANDARD_GRAVITY_M_S2 > most_n:
+    spans = [
+        np.ptp(packed_bounds(bounds), axis=0) / [1.0, *[robot.lever_m[0]] * 3]
+        for bounds in (work.signalled, *(station.varies for station in work.loads))
+    ]
+    if np.max(spans) * STANDARD_GRAVITY_M_S2 > most_n:
         yield f"its loads vary by over {most_n:.0f} N"
     is_known = load == Payload(before.levels_kg[-1], before.centre_m)
     if not is_known and (refusal := ceilings.refuse_payload(load)):

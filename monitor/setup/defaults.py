@@ -10,6 +10,7 @@ from torquewatch.config.calibration import BandTuning, Calibration, Coverage, Th
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.kernel.estimate.constants import BANK_STAGES
 from torquewatch.monitor.kernel.intake.constants import FROZEN_S
+from torquewatch.wording import not_ready
 
 UNCALIBRATED = (
     "No calibration: running on cautious defaults, which catch only hard collisions. "
@@ -31,11 +32,8 @@ def calibration_warnings(calibration: Calibration | None) -> list[str]:
     if mistakes := ", ".join(report.mistakes):
         mend = "Mend them with `torquewatch doctor`, and calibrate again."
         warnings.append(f"The calibration was made in spite of these mistakes: {mistakes}. {mend}")
-    if report.false_stops:
-        warnings.append(
-            "The calibration is not ready for shadow mode, since it stopped the arm for nothing in "
-            "its own recordings. Expect false stops, and calibrate on more cycles."
-        )
+    if report.not_ready:
+        warnings.append(not_ready(report.not_ready))
     return warnings
 
 

@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from msgspec import UNSET
+
 from torquewatch.config.adjustments import Ceilings, under_profile
 from torquewatch.config.calibration import Calibration, SensorFit, Thresholds
-from torquewatch.config.calibration_work import LearnedWork
+from torquewatch.config.calibration_work import Known, LearnedWork
 from torquewatch.config.settings import Settings, Vector
 from torquewatch.monitor.arm.model import Model, nominal_model
 from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.kernel.allow.constants import MOMENT_LEVER_SHARE
+from torquewatch.monitor.kernel.allow.places import TOLD
 from torquewatch.monitor.kernel.estimate.constants import GUESSED_PRIOR_SHARE
 from torquewatch.monitor.kernel.state import Setup
 from torquewatch.monitor.setup.adjustable import ceilings_of, configured_thresholds
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.setup.packing import pack_limits, packed_setup
 from torquewatch.monitor.setup.peak_limits import peak_limits
-from torquewatch.monitor.setup.places import Known, pack_profile, pack_work, places_of
-from torquewatch.records import Bounds, Payload, ThresholdSet
+from torquewatch.monitor.setup.places import pack_profile, pack_work, packed_bounds, places_of
+from torquewatch.records import Array, Bounds, Payload, ThresholdSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +103,15 @@ class InForce:
         return self.calibration.sensor if self.calibration else None
 
     @property
-    def signal_spread_kg(self) -> float:
-        """How far the true load may be from one that has been signalled."""
-        is_loaded = self.model.payload.mass_kg > self.nominal.payload.mass_kg
-        return is_loaded * (_work_of(self.calibration).signal_spread_kg or 0.0)
+    def load_bounds(self) -> Array:
+        """How far the true load may be from the one that is declared or signalled, (2, 4)."""
+        held_kg, signalled = self.model.payload.mass_kg, _work_of(self.calibration).signalled
+        bounds = packed_bounds(signalled if held_kg > self.nominal.payload.mass_kg else UNSET)
+        if range_kg := self.settings.payload and self.settings.payload.range_kg:
+            moment = MOMENT_LEVER_SHARE * self.model.robot.lever_m[0] * range_kg[1]
+            bounds[0] = np.minimum(bounds[0], [range_kg[0] - held_kg, *[-moment] * 3])
+            bounds[1] = np.maximum(bounds[1], [range_kg[1] - held_kg, *[moment] * 3])
+        return bounds
 
     def carrying(self, payload: Payload) -> "InForce":
         return replace(self, own_payload=payload, model=self.model.carrying(payload))
@@ -129,9 +139,11 @@ class InForce:
         )
         if self.calibration is None:
             setup.fitting.vague_share = GUESSED_PRIOR_SHARE
+        else:
+            setup.tuning.period_s = self.calibration.sample_period_s
         pack_limits(setup, model, self.limits)
-        pack_work(setup, model.robot, _work_of(self.calibration), settings)
-        setup.work.signal_spread_kg = self.signal_spread_kg
+        pack_work(setup, model, _work_of(self.calibration), settings)
+        setup.work.load_bounds[TOLD] = self.load_bounds
         pack_profile(setup, model.robot, settings.profiles.get(self.profile or ""))
         return setup
 

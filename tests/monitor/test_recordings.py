@@ -86,3 +86,19 @@ def test_ten_seconds_of_a_fast_panda_calibrate_it_for_the_other_ten(data, order)
     seen, unseen = (motion[:10_000], motion[10_000:])[::order]
     calibration = calibrate_recordings([seen], robot, Settings())
     assert causes(events_in(unseen, Monitor(robot, calibration))) == []
+
+
+def test_the_wander_of_a_real_servo_is_no_press_and_no_stop(data, calibrated_on):
+    folder, calibration = data / "ur5-pauses", calibrated_on("ur5-pauses")
+    assert not (calibration.work and calibration.work.stations), "A station was invented"
+
+    def stops_in(name):
+        return stops(replay(folder / f"{name}.csv", folder / "robot.urdf", calibration).events)
+
+    assert [stops_in(f"free-{name}") for name in ("november", "december", "undated-1")] == [[]] * 3
+    assert stops_in("pushed-3")[0].start_s == pytest.approx(8.5, abs=0.15)
+    # Its shoulder hunts from the last hard push until the end, and stiction hides each force.
+    standing = stops_in("test-still-1")
+    assert causes(standing) == ["collision"] * len(standing) != []
+    assert standing[-1].start_s < 15
+    assert {event.peak_force_n for event in standing} == {None}

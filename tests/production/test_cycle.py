@@ -1,21 +1,22 @@
 """The memory of the cycle, and the verdict that tries it."""
 
 import importlib
+import re
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from msgspec import structs
 
-from tests.motions import ramp, swinging
+from tests.motions import POSE, modelled, ramp, swinging
 from tests.squeezes import pushed
 from tests.support import causes, events_in, stops, write_log
-from torquewatch import Monitor, calibrate, load_calibration, replay, settings_from
+from torquewatch import Monitor, Settings, calibrate, load_calibration, replay, settings_from
 from torquewatch.cli import main
-from torquewatch.config.calibration_report import FalseStop
-from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
+from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
 
 CYCLE_S = 2 * np.pi / 1.5
@@ -36,8 +37,15 @@ def model(robot, calibration):
     return Monitor(robot, calibration).model
 
 
-def rehearsed(calibration, robot, log):
-    return Rehearsal(calibration, [log], robot, settings_from({}))
+class Rehearsed(Rehearsal):
+    """Each quarter of the log is tried with the memory of the others."""
+
+    def __init__(self, calibration, robot, log):
+        super().__init__(calibration, [log], robot, Settings())
+        edges = np.linspace(0, len(log), 5).astype(int)
+        quarters = [[(0, slice(*pair))] for pair in pairwise(edges)]
+        turns = ((self.without(calibration, spans), spans) for spans in quarters)
+        self.trial = tried(turns, [log], robot, Settings())
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +53,7 @@ def remembering(calibration, robot, model):
     """One pass has a bump as well, which is far harder than the work."""
     log = working(model, 8, shake_nm=4.0)
     bump_n = np.outer(60 * (abs(log.t - 3 * CYCLE_S - 0.8) < 0.15), [0, 0, 1])
-    return rehearsed(calibration, robot, pushed(robot, log, bump_n))
+    return Rehearsed(calibration, robot, pushed(robot, log, bump_n))
 
 
 @pytest.mark.parametrize("rate", [1.5, 0.9], ids=["as calibrated", "with the slider down"])
@@ -68,9 +76,42 @@ def test_one_bump_never_enters_the_memory(remembering, robot, model):
     log, monitor = working(model, 1), Monitor(robot, remembering.calibration)
     first, *_ = stops(events_in(pushed(robot, log, ramp(log, 0.7, 200, [0, 0, 1], 60)), monitor))
     assert 200 * (first.start_s - 0.7) < 30
-    starts_s = [stop.start_s for _, stop in remembering.stops()]
-    assert starts_s[0] == pytest.approx(3 * CYCLE_S + 0.65, abs=0.05)
-    assert starts_s[-1] < 4 * CYCLE_S, "Only the pass with the bump stops"
+    (bump,), false_stops = sort_stops(remembering.trial.stops, [], model)
+    assert (bump.start_s, false_stops) == (pytest.approx(3 * CYCLE_S + 0.65, abs=0.05), [])
+
+
+def test_the_trial_says_at_what_force_planted_pushes_stopped_the_arm(remembering):
+    planted = remembering.trial.planted
+    assert (planted.count >= 10, planted.missed) == (True, 0)
+    assert 3 < planted.median_n < planted.nine_in_ten_n < 50
+
+
+def test_a_pause_in_mid_move_and_a_touch_up_do_not_matter(remembering, robot, model):
+    t = np.arange(0, CYCLE_S + 3, 0.004)
+    pace = np.clip(4 * np.abs(t - 2.3) - 5, 0, 1)
+    phase = 1.5 * np.cumsum(pace) * 0.004
+    log = modelled(
+        model, t, POSE + [0.03, 0.02, 0, 0, 0, 0, 0] + 0.4 * (1 - np.cos(phase))[:, None]
+    )
+    drag_n = 20 * np.clip(4 * np.minimum(phase - 0.6, 1.8 - phase), 0, 1)
+    assert drag_n[np.searchsorted(t, 2.3)] == 20
+    monitor = Monitor(robot, remembering.calibration)
+    assert causes(events_in(pushed(robot, log, np.outer(drag_n, SIDEWAYS)), monitor)) == []
+    assert monitor.off_the_path_s == 0
+
+
+def test_off_its_path_the_arm_is_watched_by_the_model_and_that_is_said(remembering, robot, model):
+    log = swinging(model, 3, pose=POSE + 0.5 * np.eye(7)[0])
+    log = pushed(robot, log, ramp(log, 2.5, 200, SIDEWAYS, 20))
+    result = replay(vars_of(log), robot, remembering.calibration)
+    (stop,) = stops(result.events)
+    assert stop.start_s == pytest.approx(2.55, abs=0.05)
+    assert "off the path that calibration remembers" in stop.message
+    assert any("was off the path" in warning for warning in result.warnings)
+
+
+def vars_of(log):
+    return {name: getattr(log, name) for name in ("t", "q", "dq", "tau")}
 
 
 def test_the_memory_counts_in_the_stopping_force(remembering, robot, model):
@@ -85,21 +126,11 @@ def test_work_that_does_not_repeat_fails_its_own_trial(calibration, robot, model
     turn = 2.4 * (log.t // CYCLE_S)
     way = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
     log = pushed(robot, log, 25 * way * (abs(log.t % CYCLE_S - 0.8) < 0.3)[:, None])
-    rehearsal = rehearsed(calibration, robot, log)
-    found = rehearsal.stops()
-    work = rehearsal.calibration.work or LearnedWork()
-    touches, false_stops = sort_stops(found, [], [log], work, model)
-    assert (touches, len(false_stops) >= 3) == ([], True)
-    labelled = [(replace(log, contact=log.t > 0), event) for _, event in found]
-    assert sort_stops(labelled, [], [log], work, model) == ([], [])
-
-
-def test_a_calibration_that_failed_its_trial_says_so_in_each_replay(calibration, log):
-    stop = FalseStop(recording="work.csv", t_s=1.0, cause="collision", tip_m=(0, 0, 0))
-    failed = structs.replace(
-        calibration, report=structs.replace(calibration.report, false_stops=[stop])
-    )
-    assert "not ready for shadow mode" in replay(log, "demo", failed).warnings[0]
+    found = Rehearsed(calibration, robot, log).trial.stops
+    _, false_stops = sort_stops(found, [], model)
+    assert len(false_stops) >= 3
+    labelled = [stop._replace(recording=replace(log, contact=log.t > 0)) for stop in found]
+    assert sort_stops(labelled, [], model) == ([], [])
 
 
 def test_one_that_is_not_ready_never_replaces_one_that_is(tmp_path, calibration, rehearsal, capsys):
@@ -108,11 +139,19 @@ def test_one_that_is_not_ready_never_replaces_one_that_is(tmp_path, calibration,
     short = write_log(tmp_path / "short.csv", rehearsal[:1500])
     assert main(["calibrate", str(short), "--robot", "demo", "--out", str(out)]) == 1
     assert load_calibration(out) == ready
-    assert load_calibration(tmp_path / "arm.not-ready.json").report.usable_s < 10
     assert "was kept" in capsys.readouterr().err
+    (warning,) = replay(short, "demo", tmp_path / "arm.not-ready.json").warnings
+    assert re.match(r"The calibration is not ready for shadow mode\. .*Only \d s of data", warning)
 
 
-@pytest.mark.parametrize("job", ["door", "bin"])
+def test_the_order_and_the_names_of_the_files_do_not_matter(rehearsal):
+    parts = rehearsal[:1100], rehearsal[1100:2300]
+    one, other = (calibrate(list(map(vars_of, logs)), "demo") for logs in (parts, parts[::-1]))
+    assert structs.replace(one, report=other.report) == other
+    assert one.report.planted == other.report.planted
+
+
+@pytest.mark.parametrize("job", ["sanding", "changer", "bin"])
 def test_a_job_in_a_layout_of_its_own_is_learned(data, monkeypatch, job):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(data.parent / "cell")
@@ -123,5 +162,6 @@ def test_a_job_in_a_layout_of_its_own_is_learned(data, monkeypatch, job):
         log, _ = jobs.day(job, 11, seed, minutes, **how)
         return {name: log[name] for name in ("t", "q", "dq", "tau")}
 
-    calibration = calibrate(day(0, 4), "ur5e", settings)
+    calibration = calibrate(day(0, 5), "ur5e", settings)
+    assert calibration.report.not_ready == [], "The doctor finds no mistake, and the trial no stop"
     assert causes(replay(day(1, 3, warm=60, speed=0.7), "ur5e", calibration, settings).events) == []

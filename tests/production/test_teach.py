@@ -159,3 +159,13 @@ def test_a_snag_planted_in_a_real_log_goes_and_its_pushes_are_found_as_before(da
     arrays = {name: getattr(snag, name) for name in ("t", "q", "dq", "tau")}
     taught = teach(arrays, robot, calibration, only_at_s=log.t[row + 15]).calibration
     assert starts(snag, taught) == pytest.approx(before, abs=0.011)
+
+
+def test_what_was_taught_outlives_a_new_calibration(taught, rehearsal, tmp_path, capsys):
+    taught.calibration.save(old := tmp_path / "taught.json")
+    (config := tmp_path / "cell.toml").write_text(f'[robot]\ncalibration = "{old.name}"\n')
+    log, new = write_log(tmp_path / "again.csv", rehearsal[:1500]), tmp_path / "new.json"
+    words = ["calibrate", log, "--robot", "demo", "--config", config, "--out", new]
+    assert main(list(map(str, words))) == 0
+    assert load_calibration(new).work.taught == taught.taught
+    assert "taught.json was taught, 1 in all" in " ".join(capsys.readouterr().out.split())

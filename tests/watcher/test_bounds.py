@@ -141,7 +141,7 @@ def test_a_calibration_that_blinds_is_refused(changes, calibration, robot):
         ({"work.presses.0.at_m": [0, 0, 9]}, "from the tip"),
         ({"work.efforts": [EFFORT]}, "its process allows"),
         ({"work.floors": [STATE | {"floors": [[900.0] * 7] * 5}]}, "raises a threshold"),
-        ({"work.signal_spread_kg": 20.0}, "loads vary"),
+        ({"work.signalled": {"low": [0] * 4, "high": [20.0, 0, 0, 0]}}, "loads vary"),
         ({"work.loads.0.after_kg": 40.0}, "pick allows 392 N"),
         ({"work.centre_m": [9, 0, 0]}, "too much"),
     ],

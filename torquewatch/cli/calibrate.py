@@ -1,11 +1,13 @@
 """`torquewatch calibrate`."""
 
+import contextlib
 from argparse import Namespace
 from pathlib import Path
 
-from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.cli.common import given_settings, named_robot, state_dir
 from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.doctor import show_findings
+from torquewatch.config.adjustments import calibration_path, load_adjustments
 from torquewatch.config.calibration import Calibration, load_calibration
 from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.config.robots import read_urdf
@@ -15,15 +17,15 @@ from torquewatch.files import check_output, write_whole
 from torquewatch.loading import make_model, make_monitor
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.arm.urdf_export import identified_urdf
-from torquewatch.monitor.commission.assess.own_work import OwnWork, replay_own_work
+from torquewatch.monitor.commission.assess.own_work import OwnWork
 from torquewatch.monitor.commission.calibrate.readiness import (
     Readiness,
     passed_its_checks,
     readiness,
     stopping_force_in,
 )
+from torquewatch.monitor.events.places import STATIONS_FOUND, in_words, seen_in_words
 from torquewatch.monitor.setup.defaults import calibration_warnings
-from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.commissioning import (
     calibrate_checked,
     separate,
@@ -53,8 +55,8 @@ def main(args: Namespace) -> int:
             # A mistake may be why the data is refused.
             if checkup and checkup.findings:
                 show_findings(checkup)
-        calibration = calibrate_checked(loaded, checkup, separated)
-        work = replay_own_work(loaded.recordings, loaded.robot, calibration, loaded.settings)
+        taught_in, taught = _taught_before(args, loaded.settings, loaded.robot)
+        calibration, work = calibrate_checked(loaded, checkup, separated, taught)
     extras = {}
     if args.report:
         from torquewatch.offline.report import commissioning_report
@@ -72,13 +74,38 @@ def main(args: Namespace) -> int:
     for path, text in extras.items():
         write_whole(path, text.encode(errors="replace"))
     _show_summary(calibration, work, loaded.settings)
+    if taught and taught.work:
+        show(f"It keeps the places that {taught_in} was taught, {len(taught.work.taught)} in all.")
+        show("`torquewatch teach` lists them, and removes those that are no longer needed.")
+        show()
     _show_readiness(judged)
     show(f"Wrote {' and '.join([out, *extras])}. Its checksum is {calibration.checksum}.")
-    for warning in calibration_warnings(calibration):
+    for warning in calibration_warnings(calibration) if calibration.report.mistakes else ():
         tell(f"WARNING: {warning}")
     if keeps_old:
         tell(f"{args.out} holds a calibration that is ready, so it was kept as it is.")
     return int(keeps_old)
+
+
+def _taught_before(
+    args: Namespace, settings: Settings, robot: Robot
+) -> tuple[str, Calibration | None]:
+    """Return the calibration that this one succeeds and its name, if it was taught anything.
+
+    What a run was taught on its dashboard is in the state folder, in place of the file's own.
+    """
+    folder = state_dir(Namespace(state_dir=None), settings)
+    paths = [args.previous] if args.previous else [settings.robot.calibration, args.out]
+    for path in filter(None, paths):
+        with contextlib.suppress(InputError):
+            found = load_calibration(path)
+            with contextlib.suppress(InputError, OSError):  # Another user's folder may be closed.
+                stored = load_adjustments(folder, robot.model_hash)
+                if stored.calibration and stored.calibration_basis == found.checksum:
+                    found = load_calibration(calibration_path(folder, stored.calibration))
+            if found.model_hash == robot.model_hash and found.work and found.work.taught:
+                return str(path), found
+    return "", None
 
 
 def _holds_a_ready_one(path: str, robot: Robot) -> bool:
@@ -90,8 +117,6 @@ def _holds_a_ready_one(path: str, robot: Robot) -> bool:
 
 
 def _check_outputs(args: Namespace, robot: str) -> None:
-    if args.previous and not args.report:
-        raise InputError("--previous", "the drift is shown in the report", "Give --report too")
     outputs = [args.out, *filter(None, (args.report, args.urdf))]
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise InputError(args.out, "two outputs have one name", "Give each its own")
@@ -121,6 +146,9 @@ def _show_summary(calibration: Calibration, work: OwnWork, settings: Settings) -
     show()
     if calibration.work and calibration.work.stations:
         _show_stations(calibration.work)
+    for seen in report.profiles or ():
+        show(seen_in_words(seen))
+        show()
     for warning in report.warnings:
         show(f"Warning: {warning}")
     if report.warnings:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.files import check_new, write_whole
 from torquewatch.monitor.commission.doctor.rate import check_clock
-from torquewatch.offline.commissioning import Checkup, examine
+from torquewatch.offline.commissioning import Checkup, examine_the_arm
 from torquewatch.offline.measured_columns import pointing_to_measured
 from torquewatch.offline.mending import as_toml
 from torquewatch.offline.opening import read_whole
@@ -23,7 +23,7 @@ def main(args: Namespace) -> int:
         check_new(args.out)
     loaded = read_whole(args.logs, named_robot(args, settings), settings, allow_currents=True)
     warn(loaded.warnings)
-    checkup = pointing_to_measured(examine(loaded), loaded)
+    checkup = pointing_to_measured(examine_the_arm(loaded), loaded)
     of_clock = check_clock(sum(log.stalls for log in loaded.logs))
     checkup = replace(checkup, findings=[*checkup.findings, *of_clock])
     if args.json:

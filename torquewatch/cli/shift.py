@@ -8,7 +8,7 @@ from typing import Any
 from torquewatch.config.calibration import Calibration
 from torquewatch.link import CalibrationFacts, Status
 from torquewatch.records import StoppingForces
-from torquewatch.wording import median_and_worst
+from torquewatch.wording import OFF_THE_PATH, median_and_worst, not_ready
 
 SHOWN_PLACES = 5
 SHOWN_CALLS = 3
@@ -25,8 +25,12 @@ def status_lines(status: Status) -> Iterator[str]:
     yield from filter(None, (status.stopping_force.sentence, status.stopping_force.warning))
     if status.station:
         yield f"At the {status.station.title}. {status.station.allows}"
+    if status.off_the_path:
+        yield OFF_THE_PATH
     if status.held_kg:
-        yield f"The tool holds {status.held_kg:.2f} kg from a station."
+        yield f"The tool holds {status.held_kg:.2f} kg more than its declared load."
+    if status.calibration.not_ready:
+        yield not_ready(status.calibration.not_ready)
     shares = status.friction_shares.items()
     if adapted := [f"{name} {share:+.0%}" for name, share in shares if abs(share) >= NOTABLE_SHARE]:
         yield (

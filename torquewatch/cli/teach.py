@@ -12,7 +12,7 @@ from torquewatch.config.calibration_work import Taught
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output
-from torquewatch.monitor.setup.places import where
+from torquewatch.monitor.events.places import where
 from torquewatch.offline.teaching import MAX_FORCE_N, Teaching, TeachingRefused, forget, teach
 from torquewatch.terminal import show, show_table, tell, warn
 

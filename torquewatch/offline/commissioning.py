@@ -1,7 +1,10 @@
 """Checks logs, and calibrates an arm from them."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.settings import Settings
@@ -10,8 +13,10 @@ from torquewatch.hardware.joints import TORQUE
 from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.loading import RobotLike
 from torquewatch.monitor.arm.model import nominal_model
+from torquewatch.monitor.commission.assess.own_work import OwnWork, replay_own_work
+from torquewatch.monitor.commission.calibrate.readiness import readiness
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
-from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
+from torquewatch.monitor.commission.calibrate.work import Separated, in_own_order, separate_work
 from torquewatch.monitor.commission.doctor import diagnose
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
 from torquewatch.offline.mending import changed_lines, mended_settings, with_fixes
@@ -43,19 +48,40 @@ def examine(loaded: LoadedLogs) -> Checkup:
             log.check_torques()
         else:
             currents = [currents[channel] for channel in log.joints.channels(TORQUE)]
-    diagnosis = diagnose(loaded.recordings, nominal_model(loaded.robot, settings), currents)
+    diagnosis = diagnose(
+        in_own_order(loaded.recordings), nominal_model(loaded.robot, settings), currents
+    )
     before, after = mended_settings(settings, log, loaded.robot, diagnosis)
     findings = with_fixes(diagnosis.findings, before, after)
     return Checkup(findings, diagnosis.unknown, after, changed_lines(before, after))
 
 
 def calibrate(
-    logs: LogLike | Iterable[LogLike], robot: RobotLike, settings: Settings | None = None
+    logs: LogLike | Iterable[LogLike],
+    robot: RobotLike,
+    settings: Settings | None = None,
+    *,
+    previous: Calibration | None = None,
 ) -> Calibration:
-    """Learn an arm's dynamics and thresholds from logs of ordinary motion."""
+    """Learn an arm's dynamics and thresholds from logs of ordinary motion.
+
+    What the `previous` calibration of this arm was taught is kept.
+    """
     loaded = read_whole(logs, robot, settings)
+    if previous:
+        nominal_model(loaded.robot, Settings(), previous)  # Refuses another arm's.
     checkup, separated = try_examining(loaded), separate(loaded)
-    return calibrate_checked(loaded, without_the_work(loaded, checkup, separated), separated)
+    checkup = without_the_work(loaded, checkup, separated)
+    return calibrate_checked(loaded, checkup, separated, previous)[0]
+
+
+def examine_the_arm(loaded: LoadedLogs) -> Checkup:
+    """As `examine`, but what it finds must show without the arm's work too."""
+    checkup = examine(loaded)
+    if checkup.findings and loaded.logs[0].currents is None:
+        with contextlib.suppress(InputError):  # A real mistake may look like contact throughout.
+            return without_the_work(loaded, checkup, separate(loaded)) or checkup
+    return checkup
 
 
 def try_examining(loaded: LoadedLogs) -> Checkup | None:
@@ -70,9 +96,7 @@ def without_the_work(
     loaded: LoadedLogs, checkup: Checkup | None, separated: Separated
 ) -> Checkup | None:
     """A process force can pass for a wrong gain. A real mistake shows without the work too."""
-    if not (checkup and separated.has_work):
-        return checkup
-    if all(finding.code in HARMLESS_TO_A_FIT for finding in checkup.findings):
+    if not (checkup and checkup.findings and separated.has_work):
         return checkup
     return try_examining(replace(loaded, recordings=separated.recordings)) or checkup
 
@@ -83,9 +107,11 @@ def separate(loaded: LoadedLogs) -> Separated:
 
 
 def calibrate_checked(
-    loaded: LoadedLogs, checkup: Checkup | None, separated: Separated
-) -> Calibration:
-    calibration = calibrate_recordings(loaded.recordings, loaded.robot, loaded.settings, separated)
+    loaded: LoadedLogs, checkup: Checkup | None, separated: Separated, previous: Calibration | None
+) -> tuple[Calibration, OwnWork]:
+    given = in_own_order(loaded.recordings), loaded.robot
+    taught = previous.work.taught if previous and previous.work else []
+    calibration = calibrate_recordings(*given, loaded.settings, separated, taught)
     report = calibration.report
     report.warnings.extend(loaded.warnings)
     if checkup is None:
@@ -97,4 +123,8 @@ def calibrate_checked(
         report.warnings.append(text)
         if finding.code not in HARMLESS_TO_A_FIT:
             report.mistakes.append(" of ".join(filter(None, (finding.code, finding.joint))))
-    return calibration
+    work = replay_own_work(*given, calibration, loaded.settings)
+    report = structs.replace(
+        report, not_ready=list(readiness(calibration, loaded.robot, work).bars)
+    )
+    return structs.replace(calibration, report=report), work

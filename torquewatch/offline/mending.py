@@ -10,7 +10,7 @@ import msgspec
 import tomli_w
 from msgspec.structs import replace
 
-from torquewatch.config.settings import Load, Settings
+from torquewatch.config.settings import PayloadSettings, Settings
 from torquewatch.config.wiring import JointSettings
 from torquewatch.hardware.joints import POSITION, QUANTITIES, TORQUE, Joints
 from torquewatch.hardware.logs.log import Log
@@ -51,11 +51,13 @@ def mended_settings(
         found = any((one.code, one.joint) == (code, None) for one in diagnosis.findings)
         if found and value != (getattr(settings.robot, key) or 0):
             after = replace(after, robot=replace(after.robot, **{key: value}))
-    declared = settings.payload or Load()
+    declared = settings.payload or PayloadSettings()
     is_new = mends.payload != Payload(declared.mass_kg, declared.centre_m)
     if Code.PAYLOAD in codes and is_new and (mends.payload.mass_kg > 0 or settings.payload):
         x, y, z = (round(value, 3) + 0.0 for value in mends.payload.centre_m)
-        load = Load(mass_kg=round(max(mends.payload.mass_kg, 0.0), 2), centre_m=(x, y, z))
+        load = replace(
+            declared, mass_kg=round(max(mends.payload.mass_kg, 0.0), 2), centre_m=(x, y, z)
+        )
         after = replace(after, payload=load)
     peaks = {
         name: min(level, settings.limits.peak_nm.get(name, level))

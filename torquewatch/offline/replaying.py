@@ -19,6 +19,7 @@ from torquewatch.offline.opening import open_for, recorded_calibration, recorded
 from torquewatch.records import Event, Notice, NoticeKind, StoppingForces
 
 # Noise reaches the filters differently at another sample rate.
+NOTABLE_SHARE = 0.05
 RATE_TOLERANCE = 2.0
 # A log says little if less of it than this was watched, beyond the filters' settling.
 WATCHED_SHARE, LEAST_WATCHED_S = 0.9, 0.5
@@ -102,7 +103,7 @@ def play(
 ) -> Replay:
     events: dict[int, Event] = {}
     samples, last_s, before_s = 0, 0.0, monitor.watched_s
-    first, passed_over = monitor.calibration, []
+    first, passed_over, astray_s = monitor.calibration, [], monitor.off_the_path_s
     # A checkpoint brings along those of the run before it.
     monitor.forget_stopping_forces()
     unused = monitor.checkpoint().memory
@@ -139,6 +140,11 @@ def play(
     )
     if not result.is_watched:
         result.warnings.append(_little_watched(log, result))
+    if (astray_s := monitor.off_the_path_s - astray_s) > max(1.0, NOTABLE_SHARE * duration_s):
+        result.warnings.append(
+            f"For {astray_s:.0f} s the arm was off the path that calibration remembers. Only the "
+            "model was in force there, so a force of the work would have stopped it."
+        )
     if forces and forces.warning:
         result.warnings.append(forces.warning)
     return result

@@ -21,7 +21,7 @@ from torquewatch.monitor.commission.calibrate.snags import (
     allow_for,
 )
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.kernel.allow.expected import MAX_PLACES
+from torquewatch.monitor.kernel.allow.places import MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.permit.causes import BY_NAME, Cause
 from torquewatch.offline.opening import listed, open_for

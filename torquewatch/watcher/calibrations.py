@@ -14,11 +14,12 @@ from torquewatch.config.adjustments import (
 )
 from torquewatch.config.calibration import load_calibration
 from torquewatch.config.calibration_packing import packed, unpack_calibration
+from torquewatch.config.calibration_work import Known
 from torquewatch.errors import InputError
 from torquewatch.link import OTHER_CALIBRATION, Allowance, CalibrationFacts, Request, keep_newest
 from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.events.places import allowance, kind_of, title
 from torquewatch.monitor.setup.bounds import TooLooseError
-from torquewatch.monitor.setup.places import Known, allowance, kind_of, title
 from torquewatch.records import Notice, NoticeKind, State
 from torquewatch.watcher.candidate import Candidate, judge, prepare
 from torquewatch.watcher.forked import Forked
@@ -66,6 +67,7 @@ class Calibrations:
             ceilings=in_force.ceilings,
             configured=in_force.configured,
             places=list(map(allowance_of, in_force.places)),
+            not_ready=(calibration.report.not_ready or []) if calibration else [],
         )
         return self._facts
 

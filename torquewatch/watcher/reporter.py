@@ -85,6 +85,7 @@ class Reporter:
             payload=monitor.payload,
             handover_left_s=monitor.handover_s,
             station=None if monitor.place is None else facts.places[monitor.place],
+            off_the_path=monitor.is_off_the_path,
             held_kg=monitor.held_kg,
             friction_shares=dict(zip(monitor.model.robot.joints, friction.shares, strict=True)),
             friction_bound=friction.bound,

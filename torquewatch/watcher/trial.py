@@ -77,7 +77,7 @@ def _loosens(in_force: InForce) -> bool:
     limits = in_force.limits
     return (
         profile.guiding
-        or profile.expect_n is not None
+        or profile.expects
         or (limits.force_n or math.inf) > (own.force_n or math.inf)
         or any(limits.joints[name].scale > joint.scale for name, joint in own.joints.items())
     )

@@ -54,12 +54,13 @@ function showRunning({ nearness, wrench, payload, held_kg, trouble }) {
   fill($("trouble"), trouble);
 }
 
-function showInForce({ state, profile, station, payload }) {
+function showInForce({ state, profile, station, payload, off_the_path }) {
   const entry = (title, text) => item(element("strong", {}, title), paragraph("", text));
   const left = profile?.left_s == null ? "set by the program" : `${Math.ceil(profile.left_s)} s left`;
   const entries = [
     profile && entry(`Profile “${profile.name}”, ${left}`, profile.allows),
     station && entry(capital(station.title), station.allows),
+    off_the_path && entry("Off the remembered path", "Calibration did not see the arm here, so no force of the work is expected."),
     !station && payload?.handover_s > 0 && entry("Handover of a load", "The previous load is accepted too."),
   ].filter(Boolean);
   const usual = state === "unknown" ? item("Not known.") : entry("No profile or station", "No force is expected here, so the usual thresholds apply.");

@@ -5,7 +5,8 @@ covered by cells, and each pass through a cell is a visit. What shows on most vi
 work, whatever its cause. One bump is not.
 """
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
 
@@ -17,29 +18,37 @@ from scipy.spatial import KDTree
 from torquewatch.config.calibration_work import Cell, Effort
 from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.arm.model import Model
+from torquewatch.monitor.arm.statics import torque_per_tool_wrench
 from torquewatch.monitor.commission.calibrate.places import per_rad, region_around
 from torquewatch.monitor.commission.calibrate.snags import RESOLVED_SHARE, least_force_n
 from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, RECALL_RAD
 from torquewatch.monitor.kernel.allow.memory import MAX_CELLS
+from torquewatch.monitor.kernel.allow.places import MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.records import Array, Mask
 
 STEP_S = 0.03
 # Cells lie this far apart, and each learns from twice as far, so that a touch-up does not matter.
 SPACING_RAD, LEARNED_RAD = 0.07, 0.15
+# Those that only mark the path are as far apart as they can be.
+PATH_SPACING_RAD = 0.1
 APART_S = 0.5
-# In contact thresholds: a lasting torque needs columns from the first, and a band a floor from the
-# second. Columns take up the model's error too, and give it back as a change where they end.
-FORCE_SHARE, SHOWS_SHARE = 0.65, 0.55
+# What the thresholds were learned from stays under this share of the contact threshold.
+SHOWS_SHARE = 0.7
 # It recurs if it shows on so many visits, and on this share of them: two products may take turns.
 LEAST_SEEN, LEAST_SHARE = 3, 0.35
 # The cosine within which two visits' torques are alike.
 ALIKE = 0.5
 # A visit that is this many times the usual one, or unlike it, holds a touch as well.
 OUTLYING = 2.0
-# On the largest torque that was seen, and on the largest that is then left in each band.
-HEADROOM, FLOOR_HEADROOM = 1.3, 1.6
+# On the largest torque that was seen, and on what is then left in each band.
+HEADROOM, FLOOR_HEADROOM = 1.3, 1.8
+# A force may act this share of itself to any side, on a tool that is this share of the reach long.
+# Stiction hides most of that, so a few dozen cycles need not show it.
+SIDE_SHARE, TOOL_SHARE = 0.12, 0.15
 MOST_COLUMNS = 3
+# Motion is a cycle if it spends this share of its time where it has been before.
+CYCLIC_SHARE = 0.8
 # For people: a force under so many contact thresholds is slight, and one within this is a press.
 SLIGHT, PRESS_RAD, MOST_EFFORTS = 1.5, 0.45, 48
 
@@ -50,14 +59,18 @@ class Path:
 
     Attributes:
         clock_s: runs on through all recordings, with a pause between them.
+        watched_s: the same without what was left out, so that a touch does not end a visit.
         torque: the external torque that stiction cannot explain.
+        explained: what the memory and the profiles have taken off that.
         peaks, bars: (steps, bands, n), the largest residual of the step and its contact threshold.
     """
 
     clock_s: Array
+    watched_s: Array
     q: Array
     travel: Array
     torque: Array
+    explained: Array
     peaks: Array
     bars: Array
 
@@ -67,25 +80,23 @@ class Path:
 
 def states_of(model: Model, q: Array, travel: Array) -> Array:
     """Distances between them are those that the kernel measures."""
-    robot, speed = model.robot, np.linalg.norm(travel, axis=-1, keepdims=True)
-    scaled = np.where(robot.wraps, np.sin(q), q / per_rad(model))
-    turned = np.cos(q[:, robot.wraps])
-    return np.hstack([scaled, turned, HEADING_RAD * travel / np.maximum(speed, 1e-6)])
+    scaled = np.where(model.robot.wraps, np.sin(q), q / per_rad(model))
+    return np.hstack([scaled, np.cos(q[:, model.robot.wraps]), HEADING_RAD * travel])
 
 
 class Cover:
-    """Cells over a path, and the visits to each."""
+    """The states of a path, the cells that cover them, and the visits to each."""
 
-    def __init__(self, model: Model, q: Array, travel: Array, clock_s: Array, among: Mask) -> None:
-        """Only the steps `among` get a cell, but all count as visits."""
+    def __init__(self, model: Model, q: Array, travel: Array, clock_s: Array) -> None:
         self._states, self._clock_s = states_of(model, q, travel), clock_s
-        self._tree, self.centres = KDTree(self._states), []
-        # In an order of their own, so that the order of the recordings does not matter.
-        left = among.copy()
-        for step in np.lexsort(self._states.T):
+        self._tree = KDTree(self._states)
+
+    def centres(self, among: Mask, spacing: float = SPACING_RAD) -> Iterator[int]:
+        left, steps = among.copy(), np.flatnonzero(among)
+        for step in steps[np.argsort(self._states[steps, 0], kind="stable")].tolist():
             if left[step]:
-                self.centres.append(int(step))
-                left[self.near(step, SPACING_RAD)] = False
+                left[self.near(step, spacing)] = False
+                yield step
 
     def near(self, step: int, radius: float) -> np.ndarray:
         return np.array(self._tree.query_ball_point(self._states[step], radius, return_sorted=True))
@@ -98,15 +109,6 @@ class Cover:
 
 def recurs(seen: int, visits: int) -> bool:
     return seen >= max(LEAST_SEEN, LEAST_SHARE * visits)
-
-
-def where_it_recurs(model: Model, q: Array, travel: Array, clock_s: Array, marked: Mask) -> Mask:
-    """Return the steps at places where most visits are marked."""
-    cover, found = Cover(model, q, travel, clock_s, marked), np.zeros(len(q), dtype=bool)
-    for centre in cover.centres:
-        rows, starts = cover.visits(centre, SPACING_RAD)
-        found[rows] |= recurs(np.logical_or.reduceat(marked[rows], starts).sum(), len(starts))
-    return found
 
 
 def _usual_visits(torque: Array, starts: np.ndarray, seen: Mask) -> Mask:
@@ -124,9 +126,9 @@ def _usual_visits(torque: Array, starts: np.ndarray, seen: Mask) -> Mask:
 
 def learn_forces(model: Model, path: Path) -> list[Cell]:
     """Return cells whose columns are the principal directions of the torque that recurs."""
-    shows = np.asarray((path.peaks > FORCE_SHARE * path.bars)[:, Band.STEADY].any(axis=1))
-    cover, cells = Cover(model, path.q, path.travel, path.clock_s, shows), []
-    for centre in cover.centres:
+    shows = np.asarray((path.peaks > SHOWS_SHARE * path.bars)[:, Band.STEADY].any(axis=1))
+    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
+    for centre in cover.centres(shows):
         rows, starts = cover.visits(centre)
         seen = np.logical_or.reduceat(shows[rows], starts)
         if not recurs(seen.sum(), len(starts)):
@@ -148,37 +150,59 @@ def learn_forces(model: Model, path: Path) -> list[Cell]:
     return _most_seen(cells)
 
 
+def with_side_forces(model: Model, left: Path) -> Path:
+    """Return what the columns left, with peaks no lower than a force's usual turn would give."""
+    robot, rows = model.robot, np.flatnonzero(left.explained.any(axis=1))
+    if not len(rows):
+        return left
+    levers = torque_per_tool_wrench(robot, left.q[rows], (0.0, 0.0, 0.0))[..., :3]
+    force = np.linalg.pinv(levers, RESOLVED_SHARE) @ left.explained[rows, :, None]
+    reach = np.linalg.norm(levers, axis=2) + TOOL_SHARE * robot.lever_m[0] * ~robot.slides
+    peaks = left.peaks.copy()
+    side = SIDE_SHARE * np.linalg.norm(force, axis=1) * reach
+    peaks[rows] = np.maximum(peaks[rows], side[:, None])
+    return dataclasses.replace(left, peaks=peaks)
+
+
 def learn_floors(model: Model, path: Path) -> list[Cell]:
-    """`path` was traced with the forces in memory, so it holds what their columns leave."""
-    shows = path.peaks > SHOWS_SHARE * path.bars
-    cover, cells = (
-        Cover(model, path.q, path.travel, path.clock_s, np.asarray(shows.any(axis=(1, 2)))),
-        [],
-    )
-    for centre in cover.centres:
+    """`path` was traced with the forces in memory, so it holds what their columns leave.
+
+    The worst visit is left out, as it may be a bump, and the next must be near the third.
+    """
+    shows = np.asarray((path.peaks > SHOWS_SHARE * path.bars).any(axis=(1, 2)))
+    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
+    for centre in cover.centres(shows):
         rows, starts = cover.visits(centre)
-        # Each band of each joint must recur by itself.
-        seen = np.logical_or.reduceat(shows[rows], starts).sum(axis=0)
-        if not recurs(seen.max(), len(starts)):
+        if (seen := int(np.logical_or.reduceat(shows[rows], starts).sum())) < LEAST_SEEN:
             continue
         ranked = np.sort(np.maximum.reduceat(path.peaks[rows], starts), axis=0).astype(float)
-        usual = ranked[-max(LEAST_SEEN, round(LEAST_SHARE * len(starts)))]
-        floors = FLOOR_HEADROOM * np.minimum(ranked[-1], FLOOR_HEADROOM * usual)
-        floors *= floors > path.bars[rows].min(axis=0)
+        floors = FLOOR_HEADROOM * np.minimum(ranked[-2], HEADROOM * ranked[-LEAST_SEEN])
+        floors *= floors > FLOOR_HEADROOM * SHOWS_SHARE * path.bars[rows].min(axis=0)
         if floors.any():
-            cell = _cell_at(path, centre, int(seen.max()), len(starts))
+            cell = _cell_at(path, centre, seen, len(starts))
             cells.append(replace(cell, floors=floors.round(2).tolist()))
     return _most_seen(cells)
 
 
+def learn_path(model: Model, path: Path) -> list[Cell]:
+    """Return cells over the places that the arm comes back to, if it mostly stays on those."""
+    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
+    is_covered = np.zeros(len(path.q), dtype=bool)
+    for centre in cover.centres(~is_covered, PATH_SPACING_RAD):
+        rows, starts = cover.visits(centre, PATH_SPACING_RAD)
+        if len(starts) > 1:
+            cells.append(_cell_at(path, centre, 0, 0))
+            is_covered[rows] = True
+    return cells if is_covered.mean() > CYCLIC_SHARE and len(cells) <= MAX_CELLS // 2 else []
+
+
 def _cell_at(path: Path, step: int, seen: int, visits: int) -> Cell:
-    heading = path.travel[step] / max(np.linalg.norm(path.travel[step]), 1e-6)
-    q = path.q[step].round(3).tolist()
-    return Cell(q=q, heading=heading.round(2).tolist(), seen=seen, visits=visits)
+    q, heading = path.q[step].round(3).tolist(), path.travel[step].round(2).tolist()
+    return Cell(q=q, heading=heading, seen=seen, visits=visits)
 
 
 def _most_seen(cells: list[Cell]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: -cell.seen)[: MAX_CELLS // 2]
+    return sorted(cells, key=lambda cell: -cell.seen)[: (MAX_CELLS // 2 - MAX_PLACES) // 2]
 
 
 def efforts_of(model: Model, cells: Sequence[Cell], unit: Array) -> list[Effort]:

@@ -1,7 +1,7 @@
 """Whether a calibration is ready for shadow mode, why, and what to record next."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import PurePath
@@ -19,6 +19,10 @@ from torquewatch.records import EventKind
 from torquewatch.wording import median_and_worst
 
 LISTED_STOPS, NEAR_M = 3, 0.25
+# More touches that stop the arm than these, and one for each such time, are no accidents.
+FEW_TOUCHES, TOUCHES_APART_S = 2, 120.0
+# Some directions always have little lever.
+MISSED_SHARE = 0.25
 SHADOW = (
     "Run with --shadow through a whole shift, from a cold start. If it would have stopped for "
     "nothing, record that work and calibrate on it too."
@@ -30,6 +34,7 @@ class Readiness:
     is_ready: bool
     reasons: list[str]
     next_steps: list[str]
+    bars: Sequence[str] = ()  # Those of the reasons for which it is not ready.
 
     @property
     def headline(self) -> str:
@@ -46,8 +51,8 @@ def readiness(calibration: Calibration, robot: Robot, work: OwnWork) -> Readines
     concerns = [*_concerns(calibration, robot), *_forces_concerns(calibration, work)]
     concerns.sort(key=lambda concern: not concern.bars)
     reasons, remedies = [one.reason for one in concerns], [one.remedy for one in concerns]
-    if any(one.bars for one in concerns):
-        return Readiness(False, reasons, remedies)
+    if bars := [one.reason for one in concerns if one.bars]:
+        return Readiness(False, reasons, remedies, bars)
     report, typical = calibration.report, calibration.report.sensitivity
     summary = f"The model fits {report.usable_s:.0f} s of usable data."
     if work.forces and typical.sudden_at_tool_n < NEVER_N:
@@ -56,12 +61,20 @@ def readiness(calibration: Calibration, robot: Robot, work: OwnWork) -> Readines
             f"of about {work.forces.median:.0f} N stops the arm. "
             f"At worst a squeeze takes {work.forces.worst:.0f} N."
         )
+    if (planted := report.planted) and planted.count > planted.missed:
+        summary += (
+            " Each part of the recordings was tried with a calibration that had not seen it. "
+            f"Nothing but the listed touches stopped the arm, and {planted.count - planted.missed} "
+            f"of {planted.count} planted pushes did, at a median of {planted.median_n:.0f} N and "
+            f"nine in ten by {planted.nine_in_ten_n:.0f} N."
+        )
     return Readiness(True, [summary, *reasons], [*remedies, SHADOW])
 
 
 def passed_its_checks(calibration: Calibration, robot: Robot) -> bool:
     """Whether it was ready, as far as its own file tells."""
-    return not any(concern.bars for concern in _concerns(calibration, robot))
+    is_barred = any(concern.bars for concern in _concerns(calibration, robot))
+    return not (is_barred or calibration.report.not_ready)
 
 
 def _false_stops_concern(calibration: Calibration, stops: list[FalseStop]) -> _Concern:
@@ -82,7 +95,8 @@ def _false_stops_concern(calibration: Calibration, stops: list[FalseStop]) -> _C
         remedy = "That motion or force comes too seldom to be learned. Record it more often."
     return _Concern(
         True,
-        f"Tried on its own recordings, it stopped the arm {times} for nothing: "
+        f"Tried on its own recordings, it stopped the arm {times} for nothing, which is about "
+        f"{3600 * len(stops) / calibration.report.usable_s:.0f} times an hour: "
         f"{places}{', and more' * (len(stops) > LISTED_STOPS)}.",
         remedy,
     )
@@ -117,7 +131,9 @@ def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
         yield _Concern(
             True,
             f"The model fits {poor} poorly, so only hard collisions would stop the arm.",
-            "Check the URDF and the wiring, and record with one load and nothing touching the arm.",
+            "The work's forces may fill too much of the time. Add a recording of a dry run."
+            if calibration.work and calibration.work.efforts
+            else "Check the URDF and the wiring, and record with nothing touching the arm.",
         )
     if (share := quality.doubt_share(touches, report.usable_s)) > quality.MUCH_DOUBT:
         yield _Concern(
@@ -125,12 +141,29 @@ def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
             f"{share:.0%} of the data looks like contact, so the rest is in doubt too.",
             "Make a new recording in which nothing touches the arm and its load does not change.",
         )
+    elif (
+        stopping := sum(bool(touch.stops) for touch in touches)
+    ) > FEW_TOUCHES + report.usable_s / TOUCHES_APART_S:
+        yield _Concern(
+            True,
+            f"{stopping} stretches look like contact and would stop the arm, which is about "
+            f"{3600 * stopping / report.usable_s:.0f} times an hour. The warnings give the times.",
+            "If nobody touched the arm, its work does not repeat, so announce it with profiles. "
+            "Otherwise record again without the touches, or label them.",
+        )
     elif touches:
         count = "One stretch was" if len(touches) == 1 else f"{len(touches)} stretches were"
         yield _Concern(
             False,
             f"{count} taken for contact and left out. The warnings give the times.",
             "Check that the arm was touched at those times, as the like will stop it from now on.",
+        )
+    if (planted := report.planted) and planted.missed > max(1, MISSED_SHARE * planted.count):
+        yield _Concern(
+            True,
+            f"{planted.missed} of {planted.count} pushes that were planted on the tool had not "
+            "stopped the arm at the ceiling's force.",
+            "Look for poses in which the arm is stretched out, and for raised thresholds.",
         )
     if report.usable_s < quality.SHORT_S:
         yield _Concern(

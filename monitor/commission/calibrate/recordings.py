@@ -2,31 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, pairwise
 
 import msgspec
 import numpy as np
 
 from torquewatch.config.calibration import Calibration, Thresholds, Tuning
 from torquewatch.config.calibration_report import Report
-from torquewatch.config.calibration_work import LearnedWork
+from torquewatch.config.calibration_work import LearnedWork, Taught
 from torquewatch.config.settings import Settings
 from torquewatch.monitor.arm.model import Model, nominal_model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.assess import forces
 from torquewatch.monitor.commission.calibrate import quality
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
-from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
+from torquewatch.monitor.commission.calibrate.profiles import seen_in_profiles
+from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal, Span
 from torquewatch.monitor.commission.calibrate.sensor import fit_sensor
 from torquewatch.monitor.commission.calibrate.stillness import stuck_after
 from torquewatch.monitor.commission.calibrate.thresholds import Pair, coverage_of, learn_thresholds
+from torquewatch.monitor.commission.calibrate.touches import labelled
+from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
-from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
+from torquewatch.monitor.commission.calibrate.work import Separated, in_own_order, separate_work
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
     Stretch,
     Survey,
-    all_stretches,
     deal,
     survey,
 )
@@ -36,27 +38,51 @@ from torquewatch.records import Array, Recording
 
 FROZEN_MARGIN = 2.0
 # The starts and stops at the stations are left out of the fit with the work, and no two parts are
-# the same, so the errors of production go beyond those that were learned.
-WORK_MARGIN = 1.2
+# the same. So thresholds widen by the share of the time that was left out, up to this.
+WORK_MARGIN = 0.2
 # Some controllers report a velocity that is noisier than their own positions imply.
 CLEARLY_QUIETER = 0.8
 
 
 @dataclass(frozen=True)
 class _Fit:
+    """`turns` are the thresholds, and then for each fold those that were learned without it."""
+
     surveys: list[Survey]
     period_s: float
     model: Model
     left_out: list[Pair]
-    thresholds: Thresholds
+    turns: list[Thresholds]
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.turns[0]
 
     @property
     def stretches(self) -> list[Stretch]:
         return [stretch for fold, _ in self.left_out for stretch in fold]
 
     @property
-    def tuning(self) -> Tuning:
-        return Tuning(dynamics=self.model.stored(), thresholds=self.thresholds)
+    def tunings(self) -> list[Tuning]:
+        models = [self.model, *(model for _, model in self.left_out)]
+        return [
+            Tuning(dynamics=model.stored(), thresholds=thresholds)
+            for model, thresholds in zip(models, self.turns, strict=True)
+        ]
+
+    @property
+    def spans(self) -> list[list[Span]]:
+        """Each fold's rows. What was left out of all of them goes with the rows before it."""
+        spans: list[list[Span]] = [[] for _ in self.left_out]
+        starts = sorted(
+            (*one.start, k) for k, (fold, _) in enumerate(self.left_out) for one in fold
+        )
+        for index, one in enumerate(self.surveys):
+            own = [(row, k) for recording, row, k in starts if recording == index] or [(0, 0)]
+            edges = [0, *(row for row, _ in own[1:]), len(one.recording)]
+            for (_, k), (first, end) in zip(own, pairwise(edges), strict=True):
+                spans[k].append((index, slice(first, end)))
+        return spans
 
 
 def calibrate_recordings(
@@ -64,11 +90,17 @@ def calibrate_recordings(
     robot: Robot,
     settings: Settings,
     separated: Separated | None = None,
+    taught: Sequence[Taught] = (),
 ) -> Calibration:
-    """`separated` saves the search for the work, if the caller has made it."""
+    """`separated` saves the search for the work, if the caller has made it.
+
+    What an earlier calibration of this arm was `taught` is kept.
+    """
     nominal = nominal_model(robot, settings)
-    given, separated = recordings, separated or separate_work(recordings, nominal, settings)
-    recordings, work = separated.recordings, separated.work
+    given = in_own_order(recordings)
+    separated = separated or separate_work(given, nominal, settings)
+    recordings = separated.recordings
+    work = msgspec.structs.replace(separated.work, taught=list(taught))
     has_velocity = all(recording.dq is not None for recording in recordings)
     measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
     estimated = _fit([replace(one, dq=None) for one in recordings], nominal, estimate_velocity=True)
@@ -90,23 +122,45 @@ def calibrate_recordings(
         torque_lag_s=nominal.torque_lag_s,
         torque_lacks_gravity=nominal.torque_lacks_gravity,
         sample_period_s=estimated.period_s,
-        with_measured_velocity=measured.tuning if measured else None,
-        with_estimated_velocity=estimated.tuning,
+        with_measured_velocity=measured.tunings[0] if measured else None,
+        with_estimated_velocity=estimated.tunings[0],
         sensor=fit_sensor((measured or estimated).stretches, nominal, settings.sensor),
         peak_nm=raised_limits(robot, most_torque),
         work=msgspec.UNSET if work == LearnedWork() else work,
         report=_report(measured or estimated, nominal, settings, separated, most_torque),
     )
-    rehearsal = Rehearsal(calibration, given, robot, settings)
-    calibration, report = rehearsal.calibration, calibration.report
-    touches, false_stops = sort_stops(
-        rehearsal.stops(), separated.touches, given, calibration.work or LearnedWork(), nominal
+    return _rehearsed(calibration, measured or estimated, given, separated, settings)
+
+
+def _rehearsed(
+    bare: Calibration,
+    fit: _Fit,
+    recordings: Sequence[Recording],
+    separated: Separated,
+    settings: Settings,
+) -> Calibration:
+    """Give it its memory, and try each fold with what the other folds have taught."""
+    robot, report, suspects = fit.model.robot, bare.report, separated.touches
+    worked = [recording.contact for recording in separated.recordings]
+    rehearsal = Rehearsal(bare, labelled(recordings, suspects), robot, settings, worked)
+    tuned = "with_measured_velocity" if bare.with_measured_velocity else "with_estimated_velocity"
+    turns = (
+        (rehearsal.without(msgspec.structs.replace(bare, **{tuned: tuning}), spans), spans)
+        for tuning, spans in zip(fit.tunings[1:], fit.spans, strict=True)
     )
+    trial = tried(turns, recordings, robot, settings)
+    touches, false_stops = sort_stops(trial.stops, suspects, fit.model)
+    profiles = list(seen_in_profiles(recordings, robot, bare, settings)) or msgspec.UNSET
     warnings = [*quality.warnings_on_touches(touches, report.usable_s), *report.warnings]
     report = msgspec.structs.replace(
-        report, touches=touches, false_stops=false_stops, warnings=warnings
+        report,
+        touches=touches,
+        false_stops=false_stops,
+        planted=trial.planted,
+        profiles=profiles,
+        warnings=warnings,
     )
-    return msgspec.structs.replace(calibration, report=report)
+    return msgspec.structs.replace(rehearsal.calibration, report=report)
 
 
 def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
@@ -119,22 +173,26 @@ def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: 
     unchanged_s = np.max([one.longest_unchanged_s for one in surveys], axis=0)
     frozen_s = np.maximum(FROZEN_S, FROZEN_MARGIN * unchanged_s)
     period_s = float(np.mean(np.concatenate([one.dt[one.usable] for one in surveys])))
-    thresholds = learn_thresholds(model, left_out, motion, frozen_s, period_s)
-    thresholds = msgspec.structs.replace(thresholds, stuck_s=stuck_after(surveys).tolist())
-    return _Fit(surveys, period_s, model, left_out, thresholds)
+    turns = learn_thresholds(model, left_out, motion, frozen_s, period_s)
+    stuck_s = stuck_after(surveys).tolist()
+    turns = [msgspec.structs.replace(thresholds, stuck_s=stuck_s) for thresholds in turns]
+    return _Fit(surveys, period_s, model, left_out, turns)
 
 
 def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool) -> _Fit:
     """The motion of the work has been seen too, and the memory holds the model's errors there."""
-    stretches = all_stretches(whole, fit.model, estimate_velocity)
+    seen = survey(whole, fit.model, estimate_velocity)
+    stretches = [stretch for fold in deal(seen, estimate_velocity) for stretch in fold]
     coverage, _ = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
-    bands = {
-        name: msgspec.structs.replace(tuning, lone_factor=WORK_MARGIN * (tuning.lone_factor or 1))
-        for name, tuning in fit.thresholds.bands.items()
-    }
-    return replace(
-        fit, thresholds=msgspec.structs.replace(fit.thresholds, bands=bands, coverage=coverage)
-    )
+    left_out = 1 - sum(one.usable_s for one in fit.surveys) / sum(one.usable_s for one in seen)
+    turns, margin = [], 1 + float(np.clip(left_out, 0, WORK_MARGIN))
+    for thresholds in fit.turns:
+        bands = {
+            name: msgspec.structs.replace(band, lone_factor=margin * (band.lone_factor or 1))
+            for name, band in thresholds.bands.items()
+        }
+        turns.append(msgspec.structs.replace(thresholds, bands=bands, coverage=coverage))
+    return replace(fit, turns=turns, surveys=seen)
 
 
 def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:

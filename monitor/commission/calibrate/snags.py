@@ -13,7 +13,8 @@ from torquewatch.monitor.commission.calibrate.places import inside, offsets, per
 from torquewatch.monitor.kernel.allow.constants import SAME_WAY
 from torquewatch.records import Array
 
-MARGIN_RAD = 0.04
+# A touch-up of 2 cm moves a joint by about this much.
+MARGIN_RAD = 0.05
 # The next pass may catch sooner and let go later, by this share of the stretch's length.
 AHEAD_SHARE = 0.2
 # A place is a box, so a long or bent stretch gets several. Passes share one up to the second size.
@@ -44,7 +45,7 @@ class Snag:
     """Samples in a row. The arrays are (samples, n).
 
     Attributes:
-        travel: the joints' velocity, as it last was while they moved.
+        travel: the direction in which the joints last moved.
         torque: what the surroundings exerted.
         threshold: the steady band's.
         tries: how often it has been allowed for in vain.
@@ -140,7 +141,9 @@ def _size_rad(poses: Array, model: Model) -> float:
 
 
 def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+    """An arm that has only trembled has no heading."""
+    size = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray((size > SAME_WAY) * vectors / np.maximum(size, SAME_WAY))
 
 
 def _pieces(snag: Snag, model: Model) -> Iterator[_Piece]:
@@ -151,7 +154,7 @@ def _pieces(snag: Snag, model: Model) -> Iterator[_Piece]:
         turned = np.linalg.norm(headings[start:] - headings[start], axis=1) ** 2 / 2
         ends = np.append((far > PIECE_RAD / (1 + snag.tries)) | (turned > 1 - ONE_HEADING), True)
         rows = slice(start, start + int(ends.argmax()))
-        poses, heading = [snag.q[rows]], _unit(headings[rows].sum(axis=0))
+        poses, heading = [snag.q[rows]], _unit(headings[rows].mean(axis=0))
         if rows.start == 0:
             poses.append(snag.q[:1] - AHEAD_SHARE * length * heading)
         if rows.stop == len(snag.q):

@@ -80,13 +80,16 @@ Pair = tuple[Fold, Model]
 
 def learn_thresholds(
     model: Model, left_out: Sequence[Pair], motion: Motion, frozen_s: Array, period_s: float
-) -> Thresholds:
-    """Return thresholds for `model`, from each fold and the model fitted without it."""
+) -> list[Thresholds]:
+    """Return thresholds for `model`, from each fold and the model fitted without it.
+
+    For each fold there follow those that the other folds give, with the same margin.
+    """
     coverage, stiction = coverage_of(model, [s for fold, _ in left_out for s in fold], motion)
     covariance = _residual_covariance(left_out, model.robot).tolist()
 
-    def having(bands: dict[Band, BandTuning]) -> Thresholds:
-        named = {band.name.lower(): tuning for band, tuning in bands.items()}
+    def having(bands: dict[Band, list[BandTuning]], turn: int = 0) -> Thresholds:
+        named = {band.name.lower(): tunings[turn] for band, tunings in bands.items()}
         return Thresholds(
             bands=named,
             coverage=coverage,
@@ -97,10 +100,10 @@ def learn_thresholds(
 
     def learn(
         bands: Sequence[Band], known: Thresholds, taps: dict[Band, Array]
-    ) -> dict[Band, BandTuning]:
+    ) -> dict[Band, list[BandTuning]]:
         peaks = [_peaks(pair, known, taps) for pair in left_out]
         return {
-            band: _band_tuning(
+            band: _band_tunings(
                 band, peaks, model.robot, stiction, taps.get(band), any(motion.moved)
             )
             for band in bands
@@ -126,7 +129,8 @@ def learn_thresholds(
         if recipe.rise_s
     }
     sudden = [Band.IMPACT] * (period_s <= IMPACT_PERIOD_S) + list(taps)
-    return having(steady | learn(sudden, having(steady), taps))
+    bands = steady | learn(sudden, having(steady), taps)
+    return [having(bands, turn) for turn in range(1 + len(left_out))]
 
 
 def _residual_covariance(left_out: Sequence[Pair], robot: Robot) -> Array:
@@ -165,19 +169,19 @@ def floor_scale(robot: Robot) -> Array:
     return np.asarray(np.maximum(scale, SMALL_JOINT_SHARE * (alike * scale).max(axis=1)))
 
 
-def _band_tuning(
+def _band_tunings(
     band: Band,
     peaks: Sequence[tuple[Array, Array]],
     robot: Robot,
     stiction: Array,
     taps: Array | None,
     moved: bool,
-) -> BandTuning:
+) -> list[BandTuning]:
     recipe, scale = RECIPES[band], robot.torque_scale
     contact_floor = np.maximum(recipe.contact_floor * floor_scale(robot), STICTION_FLOOR * stiction)
     least = np.array([recipe.least_slopes.get(feature, 0.0) for feature in Feature])
     fold = np.concatenate([np.full(len(errors), k) for k, (errors, _) in enumerate(peaks)])
-    slopes, worst = np.zeros((FEATURES, len(scale))), np.zeros(len(scale))
+    slopes, worst = np.zeros((1 + len(peaks), FEATURES, len(scale))), np.zeros(len(scale))
     for j in range(len(scale)):
         error = np.concatenate([errors[:, band, j] for errors, _ in peaks])
         features = np.concatenate([features[:, :, j] for _, features in peaks])
@@ -186,29 +190,30 @@ def _band_tuning(
             most[feature] = slope
         most[Feature.JERK] = recipe.most_jerk
         most[Feature.ARM_MOVING] *= moved
-        slopes[:, j] = upper_envelope(features, error, least, most)
-        touching = error >= 0.99 * (features @ slopes[:, j])
+        slopes[..., j] = upper_envelope(features, error, least, most)
+        touching = error >= 0.99 * (features @ slopes[0, :, j])
         # Leaving out a fold that does not touch the envelope would change nothing.
         for k in np.unique(fold[touching]):
             inside, outside = fold != k, fold == k
-            envelope = features[outside] @ upper_envelope(
-                features[inside], error[inside], least, most
-            )
+            slopes[1 + k, :, j] = upper_envelope(features[inside], error[inside], least, most)
+            envelope = features[outside] @ slopes[1 + k, :, j]
             floored = np.maximum(envelope, contact_floor[j] / recipe.margin)
             worst[j] = max(worst[j], float((error[outside] / floored).max()))
     shortfall = max(0.0, 1 - len(fold) * BIN_S / AMPLE_S) if moved else 0.0
     least_margin = recipe.margin * (1 + SHORT_MARGIN * shortfall)
     margin = np.clip(HEADROOM * worst, least_margin, MAX_MARGIN)
-    return BandTuning(
-        slopes={f.name.lower(): (margin * slopes[f]).tolist() for f in Feature if slopes[f].any()},
-        contact_floor=contact_floor.tolist(),
-        collision_floor=np.maximum(
-            recipe.collision_floor * floor_scale(robot), COLLISION_STICTION * stiction
-        ).tolist(),
-        margin=float(margin.max()),
-        lone_factor=recipe.lone_factor,
-        taps=[] if taps is None else taps.tolist(),
-    )
+    floor = np.maximum(recipe.collision_floor * floor_scale(robot), COLLISION_STICTION * stiction)
+    return [
+        BandTuning(
+            slopes={f.name.lower(): (margin * own[f]).tolist() for f in Feature if own[f].any()},
+            contact_floor=contact_floor.tolist(),
+            collision_floor=floor.tolist(),
+            margin=float(margin.max()),
+            lone_factor=recipe.lone_factor,
+            taps=[] if taps is None else taps.tolist(),
+        )
+        for own in slopes
+    ]
 
 
 def coverage_of(

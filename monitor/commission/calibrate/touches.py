@@ -7,11 +7,11 @@ search fits it again without them, and judges all samples afresh, until the two 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from statistics import NormalDist
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from torquewatch.config.calibration_report import Touch
 from torquewatch.errors import InputError
@@ -19,6 +19,8 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.calibrate.motion import describe_motion
 from torquewatch.monitor.commission.calibrate.places import runs
+from torquewatch.monitor.commission.calibrate.rough import WANDER_SHARE
+from torquewatch.monitor.commission.calibrate.route import Route
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
     BIN_S,
@@ -29,7 +31,8 @@ from torquewatch.monitor.commission.fitting.stretches import (
     near_contact,
     survey,
 )
-from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDING_RAD_S
+from torquewatch.monitor.kernel.estimate.drive import Term
+from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Recording
 
@@ -64,9 +67,6 @@ MAIN_SHARE, HALTING_SHARE = 0.5, 0.8
 # A touch reaches as far as the residual stays above this share of what found it.
 EDGE_SHARE = 0.4
 JOINED_BINS = 15
-# A knock that comes this often at one place of the motion is the program's own.
-RECURRENCES = 3
-SAME_PLACE_RAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -78,29 +78,35 @@ class _Residual:
         push, knock: the size of the residual that lasts, and of the one that need not.
         sliding: where the residual shows the model's error, as stiction does not hide it.
         friction: how far friction may differ from the model.
+        wander: how far beyond its stiction the servo of a joint that stands may wind up.
         jolt: the size of the arm's own start or stop nearby, on any joint.
         reversal: how far friction changes nearby.
     """
 
     usable: Mask
     clear: Mask
-    q: Array
     dq: Array
     push: Array
     knock: Array
     sliding: Mask
     friction: Array
+    wander: Array
     reversal: Array
     jolt: Array
 
 
 def find_touches(
-    recordings: Sequence[Recording], nominal: Model, *, is_cycle: bool = False
-) -> list[Touch]:
-    """Return the stretches that look like contact and are not labelled as one."""
+    recordings: Sequence[Recording], nominal: Model, route: Route, *, remembers: bool
+) -> tuple[list[Touch], list[Mask]]:
+    """Return the stretches that look like contact and are not labelled as one.
+
+    What recurs stays in every fit, so that the search cannot explain an ordinary move away. If a
+    force is still left there, its samples are returned too, or are touches unless it `remembers`.
+    """
     estimate_velocity = any(recording.dq is None for recording in recordings)
     surveys = survey(recordings, nominal, estimate_velocity)
-    surveys = [one for one in surveys if one.usable.sum() > 2 * one.stride]
+    is_searched = [bool(one.usable.sum() > 2 * one.stride) for one in surveys]
+    surveys = list(compress(surveys, is_searched))
     wholes = [Stretch(one.recording, one.usable, one.stride, estimate_velocity) for one in surveys]
     motion = describe_motion([one for one in wholes if one.usable_bins.any()], nominal)
     prior, robot = replace(nominal, velocity_noise=motion.velocity_noise), nominal.robot
@@ -112,33 +118,46 @@ def find_touches(
     def is_too_much(bins: Sequence[Mask]) -> bool:
         return _is_too_much(surveys, _samples(wholes, bins))
 
-    def settled_from(left_out: list[Mask]) -> list[Mask]:
-        is_wary = True
-        for fits in range(1, MAX_FITS + 1):
-            folds = deal(_without(surveys, _samples(wholes, left_out)), estimate_velocity)
-            halves = [[one for fold in folds[half::2] for one in fold] for half in range(2)]
-            residuals = residuals_of(identify(halves, prior, motion.moved)[0], left_out)
-            touched = _touched(residuals, robot, USUAL_QUANTILE)
-            if is_wary and fits <= WARY_FITS:
-                suspects = _touched(residuals, robot, USUAL_QUANTILE, WARY_SHARE)
-                if not (_agree(suspects, left_out) or is_too_much(suspects)):
-                    left_out = suspects
-                    continue
-            if is_too_much(touched) or _agree(touched, left_out):
-                break
-            left_out, is_wary = touched, False
-        return touched
+    def recurring(bins: Sequence[Mask]) -> list[Mask]:
+        own, pairs = iter(_samples(wholes, bins)), zip(recordings, is_searched, strict=True)
+        return route.recurring([next(own) if k else np.zeros(len(log), bool) for log, k in pairs])
+
+    def lone(bins: Sequence[Mask]) -> list[Mask]:
+        again = compress(recurring(bins), is_searched)
+        return [_apart_from(*each) for each in zip(bins, again, wholes, strict=True)]
 
     # Touches that fill much of the time would hide in a fit, but may show against the bare URDF.
     nothing = [np.zeros(len(whole.usable_bins), dtype=bool) for whole in wholes]
-    shown = _touched(residuals_of(prior, nothing), robot, FIRST_QUANTILE)
-    touched = settled_from(nothing if is_too_much(shown) else shown)
-    # So does friction. On a fixed path that can leave out one way of a joint, and spoil the fit.
-    if is_cycle and is_too_much(touched) and not is_too_much(shown):
-        touched = settled_from(nothing)
+    shown = lone(_touched(residuals_of(prior, nothing), robot, FIRST_QUANTILE)[0])
+    left_out, is_wary = nothing if is_too_much(shown) else shown, True
+    for fits in range(1, MAX_FITS + 1):
+        folds = deal(_without(surveys, _samples(wholes, left_out)), estimate_velocity)
+        halves = [[one for fold in folds[half::2] for one in fold] for half in range(2)]
+        residuals = residuals_of(identify(halves, prior, motion.moved)[0], left_out)
+        suspects, forced = _touched(residuals, robot, USUAL_QUANTILE)
+        touched = lone(suspects)
+        if is_wary and fits <= WARY_FITS:
+            faint = lone(_touched(residuals, robot, USUAL_QUANTILE, WARY_SHARE)[0])
+            if not (_agree(faint, left_out) or is_too_much(faint)):
+                left_out = faint
+                continue
+        if is_too_much(touched) or _agree(touched, left_out):
+            break
+        left_out, is_wary = touched, False
+    if not remembers:
+        touched, forced = [one | other for one, other in zip(touched, forced, strict=True)], nothing
+    touches = _listed(surveys, _samples(wholes, touched))
     if is_too_much(touched):
-        raise _refusal(surveys, _listed(surveys, _samples(wholes, touched)))
-    return _listed(surveys, _samples(wholes, touched))
+        raise _refusal(surveys, touches)
+    return touches, recurring(forced)
+
+
+def _apart_from(bins: Mask, samples: Mask, whole: Stretch) -> Mask:
+    """Return the runs of bins that lie mostly outside the samples."""
+    inside, apart = whole.all_bins(samples.astype(float)).mean(axis=1), bins.copy()
+    for rows in runs(bins):
+        apart[rows] = inside[rows].mean() < 0.5
+    return apart
 
 
 def labelled(recordings: Sequence[Recording], touches: Sequence[Touch]) -> list[Recording]:
@@ -174,7 +193,7 @@ def _joined(bins: Mask) -> Mask:
 
 
 def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Residual:
-    names = ("q", "dq", "tau", "external", "slack", "sticking", "predicted", "gravity", "friction")
+    names = ("dq", "tau", "external", "slack", "sticking", "predicted", "gravity", "friction")
     traced = whole.trace(model, default_thresholds(model.robot), "dt", *names)
     # Means over time, in which the noise of short steps cancels.
     dt = whole.all_bins(traced["dt"])
@@ -209,10 +228,12 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
     inertial = (seen["predicted"] - seen["gravity"] - seen["friction"]) / scale
     quick, slow = (ndimage.uniform_filter1d(inertial, n, 0) for n in (JOLT_BINS, SMOOTH_BINS))
     jolt = ndimage.maximum_filter1d(np.abs(quick - slow).max(axis=1), 2 * JOLT_BINS)
+    # Its gear's ripple is still there when a joint stands, at any phase.
+    ripple = np.hypot(*model.drive[[Term.RIPPLE_SIN, Term.RIPPLE_COS]]) / scale
+    most_held = WANDER_SHARE * (np.quantile(np.abs(friction), 0.99, axis=0) + ripple)
     return _Residual(
         usable=usable,
         clear=clear,
-        q=seen["q"],
         dq=seen["dq"],
         push=lasting(PUSH_BINS),
         # The observer rides out the arm's own spikes and ring, so a knock must show there too.
@@ -221,6 +242,7 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
         friction=np.maximum(
             FRICTION_SHARE * np.abs(friction), STICTION_SHARE * seen["slack"] / scale
         ),
+        wander=seen["sticking"] * most_held - seen["slack"] / scale,
         reversal=ndimage.morphological_gradient(friction, size=(JOLT_BINS, 1)),
         jolt=jolt[:, None],
     )
@@ -228,8 +250,11 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
 
 def _touched(
     residuals: Sequence[_Residual], robot: Robot, quantile: float, share: float = 1.0
-) -> list[Mask]:
-    """Return the touched bins of each recording. A lower `share` takes in fainter pushes."""
+) -> tuple[list[Mask], list[Mask]]:
+    """Return the touched bins of each recording, and those of them in which a force surely lasts.
+
+    A lower `share` takes in fainter pushes.
+    """
     clear = np.concatenate([one.clear for one in residuals])
     sliding = np.concatenate([one.sliding for one in residuals])[clear]
     scale, slides = robot.torque_scale, robot.slides
@@ -240,25 +265,22 @@ def _touched(
     push_bar = np.maximum(share * PUSH_SIGMAS * push_sigma, PUSH_FLOOR * floor)
     knock_bar = np.maximum(KNOCK_SIGMAS * knock_sigma, KNOCK_FLOOR * floor)
 
-    touched, knocks = [], []
-    for index, one in enumerate(residuals):
-        push = (
-            one.push / np.maximum(np.maximum(push_bar, one.friction), PUSH_JOLT * one.jolt)
-        ).max(1)
+    touched, forced = [], []
+    for one in residuals:
+        push = one.push / np.maximum(np.maximum(push_bar, one.friction), PUSH_JOLT * one.jolt)
+        is_sure = ((push > 1) & (one.push > one.wander)).any(axis=1)
+        push = push.max(axis=1)
         own = KNOCK_JOLT * one.jolt + one.reversal / 2
         knock = (one.knock / np.maximum(np.maximum(knock_bar, one.friction), own)).max(axis=1)
-        touched.append(np.zeros(len(push), dtype=bool))
+        bins, lasting = np.zeros((2, len(push)), dtype=bool)
         for rows in runs(one.usable & (push > EDGE_SHARE)):
-            touched[-1][rows] = push[rows].max() > 1
+            bins[rows], lasting[rows] = push[rows].max() > 1, is_sure[rows].any()
         for rows in runs(one.usable & (knock > EDGE_SHARE)):
-            if knock[rows].max() > 1 and not _starts_or_halts(
-                one.dq, rows.start + int(knock[rows].argmax())
-            ):
-                knocks.append((index, rows))
-    recurs = _recurs([(residuals[index], rows) for index, rows in knocks])
-    for (index, rows), is_own in zip(knocks, recurs, strict=True):
-        touched[index][rows] |= not is_own
-    return [_joined(bins) & one.usable for bins, one in zip(touched, residuals, strict=True)]
+            peak = rows.start + int(knock[rows].argmax())
+            bins[rows] |= knock[peak] > 1 and not _starts_or_halts(one.dq, peak)
+        touched.append(_joined(bins) & one.usable)
+        forced.append(lasting)
+    return touched, forced
 
 
 def _usual(sizes: Array, sliding: Mask, quantile: float) -> Array:
@@ -275,17 +297,6 @@ def _starts_or_halts(dq: Array, row: int) -> bool:
     speed = np.maximum(np.abs(first), np.abs(second))
     is_main = speed > max(SLIDING_RAD_S, MAIN_SHARE * speed.max())
     return bool((is_main & (np.abs(second - first) > HALTING_SHARE * speed)).any())
-
-
-def _recurs(knocks: Sequence[tuple[_Residual, slice]]) -> Mask:
-    """Return which knocks come again and again where the arm passes, starts or stops."""
-    if not knocks:
-        return np.zeros(0, dtype=bool)
-    places = np.array([one.q[rows.start] for one, rows in knocks])
-    around = [one.dq[max(0, r.start - JOLT_BINS) : r.stop + JOLT_BINS] for one, r in knocks]
-    moves = np.array([np.abs(dq.mean(axis=0)).max() > MOVING_RAD_S for dq in around])
-    near = KDTree(places).query_ball_point(places, SAME_PLACE_RAD, np.inf, return_length=True)
-    return np.asarray(moves & (near >= RECURRENCES))
 
 
 def _samples(wholes: Sequence[Stretch], touched: Sequence[Mask]) -> list[Mask]:

@@ -3,58 +3,55 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from torquewatch.config.calibration_report import FalseStop, Touch
-from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.cycle import LEAST_SEEN
-from torquewatch.monitor.commission.calibrate.places import grouped, inside
+from torquewatch.monitor.commission.calibrate.places import grouped
+from torquewatch.monitor.commission.calibrate.trial import Stop
 from torquewatch.records import Array, Event, Recording
 
 # A stop belongs to a touch from this long before it, and until this long after it.
 BEFORE_S, AFTER_S = 0.3, 1.0
-Stop = tuple[Recording, Event]
+# The work's own scatter ends far short of so many thresholds, so a lone stop beyond is a touch.
+CLEAR_THRESHOLDS = 1.5
 
 
 def sort_stops(
-    stops: Sequence[Stop],
-    suspects: Sequence[Touch],
-    recordings: Sequence[Recording],
-    work: LearnedWork,
-    model: Model,
+    stops: Sequence[Stop], suspects: Sequence[Touch], model: Model
 ) -> tuple[list[Touch], list[FalseStop]]:
-    """Return the suspects that are no part of the work, and the stops that no touch explains.
+    """Return the suspects with the further touches that show here, and the false stops.
 
     Stops that recur at one place are false, however much they look like touches.
     """
-    firsts = [stop for stop in _firsts(stops) if not _is_labelled(*stop)]
-    poses = np.array([np.nan_to_num(np.array(event.q, dtype=float)) for _, event in firsts])
+    firsts = [stop for stop in _firsts(stops) if not _is_labelled(stop.recording, stop.event)]
+    poses = np.array([np.nan_to_num(np.array(stop.event.q, dtype=float)) for stop in firsts])
     groups = grouped(model, poses) if firsts else []
     recurring = {k for group in groups if len(group) >= LEAST_SEEN for k in group.tolist()}
-    lone = [stop for k, stop in enumerate(firsts) if k not in recurring]
-    by_name = {recording.name: recording for recording in recordings}
-    touches = [
-        touch
-        for touch in suspects
-        if any(_is_of(touch, *stop) for stop in lone)
-        or not _is_remembered(touch, by_name[touch.recording], work, model)
-    ]
-    false_stops = [
-        _false_stop(recording, event, poses[k], model)
-        for k, (recording, event) in enumerate(firsts)
-        if k in recurring or not any(_is_of(touch, recording, event) for touch in touches)
-    ]
-    return touches, false_stops
+    touches, false_stops = list(suspects), []
+    for k, (log, event, strength) in enumerate(firsts):
+        listed = next((i for i, touch in enumerate(touches) if _is_of(touch, log, event)), None)
+        if k in recurring or (listed is None and strength < CLEAR_THRESHOLDS):
+            false_stops.append(_false_stop(log, event, poses[k], model))
+        elif listed is None:
+            end_s = event.start_s if event.end_s is None else event.end_s
+            touches.append(
+                Touch(recording=log.name, start_s=event.start_s, end_s=end_s, stops=True)
+            )
+        else:
+            touches[listed] = replace(touches[listed], stops=True)
+    return sorted(touches, key=lambda touch: (touch.recording, touch.start_s)), false_stops
 
 
 def _firsts(stops: Sequence[Stop]) -> list[Stop]:
     """What follows a stop, such as the name of a load, is no stop of its own."""
     firsts, last, end_s = [], None, -np.inf
-    for recording, event in stops:
-        if recording is not last or event.start_s > end_s + AFTER_S:
-            firsts.append((recording, event))
-            last, end_s = recording, -np.inf
-        end_s = max(end_s, event.start_s if event.end_s is None else event.end_s)
+    for stop in stops:
+        if stop.recording is not last or stop.event.start_s > end_s + AFTER_S:
+            firsts.append(stop)
+            last, end_s = stop.recording, -np.inf
+        end_s = max(end_s, stop.event.end_s or stop.event.start_s)
     return firsts
 
 
@@ -68,11 +65,6 @@ def _is_labelled(recording: Recording, event: Event) -> bool:
 def _is_of(touch: Touch, recording: Recording, event: Event) -> bool:
     is_then = touch.start_s - BEFORE_S < event.start_s < touch.end_s + AFTER_S
     return touch.recording == recording.name and is_then
-
-
-def _is_remembered(touch: Touch, log: Recording, work: LearnedWork, model: Model) -> bool:
-    q = log.q[(log.t >= touch.start_s) & (log.t <= touch.end_s)]
-    return any(inside(model, effort.region, q).any() for effort in work.efforts or ())
 
 
 def _false_stop(recording: Recording, event: Event, q: Array, model: Model) -> FalseStop:

@@ -35,6 +35,9 @@ UNDECLARED_TOOL_SHARE = 0.04
 CENTRE_SHARE = 0.2
 GYRATION_SHARE = 0.2
 TORQUE_SHARE = 0.05
+# Only a joint at rest tells friction that is the same both ways from an offset, and its servo may
+# wander. So that friction is held to this share of the others.
+ONE_WAY_SHARE = 0.01
 RATIO_SIGMAS = {
     Term.LOAD: 0.1,
     Term.DAHL_LOAD: 0.1,
@@ -108,6 +111,7 @@ def _prior_sigmas(prior: Model, moved: Mask) -> Array:
     drive = np.tile(TORQUE_SHARE * robot.torque_scale, (TERMS, 1))
     for term, sigma in RATIO_SIGMAS.items():
         drive[term] = sigma
+    drive[Term.ONE_WAY] *= ONE_WAY_SHARE
     # A joint that never moved shows no friction; a fit would only follow noise.
     drive[:FIRST_RIPPLE, ~moved] = drive[Term.ROTOR, ~moved] = 0.0
     return np.concatenate([np.outer(mass_sigma, lengths).ravel(), drive.ravel()])

@@ -39,12 +39,14 @@ class Stretch:
 
     Attributes:
         stride: how many samples make one bin of about `BIN_S`.
+        start: which of the recordings it is part of, and its first usable row there.
     """
 
     recording: Recording
     usable: Mask
     stride: int
     estimate_velocity: bool
+    start: tuple[int, int] = (0, 0)
 
     def trace(self, model: Model, thresholds: Thresholds, *names: str) -> dict[str, Array]:
         return trace(self.recording, model, thresholds, self.estimate_velocity, names)
@@ -108,7 +110,7 @@ def deal(surveys: Sequence[Survey], estimate_velocity: bool) -> list[Fold]:
     """Return at least three folds: whole recordings where possible, else blocks of time."""
     total_s = sum(one.usable_s for one in surveys)
     parts: list[tuple[float, list[Stretch]]] = []
-    for one in surveys:
+    for index, one in enumerate(surveys):
         rows, seconds = np.flatnonzero(one.usable), one.usable_s
         if not len(rows):
             continue
@@ -116,7 +118,8 @@ def deal(surveys: Sequence[Survey], estimate_velocity: bool) -> list[Fold]:
         count = 1 if share <= MAX_FOLD_SHARE else math.ceil(share * 4.5)
         for block in np.array_split(rows, count):
             pieces = np.array_split(block, math.ceil(len(block) / MAX_STRETCH_SAMPLES))
-            parts.append((seconds / count, [_stretch(one, p, estimate_velocity) for p in pieces]))
+            stretches = [_stretch(one, index, piece, estimate_velocity) for piece in pieces]
+            parts.append((seconds / count, stretches))
     folds: list[list[Stretch]] = [[] for _ in parts[:MAX_FOLDS]]
     sizes = np.zeros(len(folds))
     for seconds, stretches in sorted(parts, key=lambda part: -part[0]):
@@ -132,11 +135,12 @@ def all_stretches(
     return [stretch for fold in folds for stretch in fold]
 
 
-def _stretch(one: Survey, rows: np.ndarray, estimate_velocity: bool) -> Stretch:
+def _stretch(one: Survey, index: int, rows: np.ndarray, estimate_velocity: bool) -> Stretch:
     start = max(0, rows[0] - round(LEAD_IN_S / one.period_s))
     usable = np.zeros(rows[-1] + 1 - start, dtype=bool)
     usable[rows - start] = True
-    return Stretch(one.recording[start : rows[-1] + 1], usable, one.stride, estimate_velocity)
+    part = one.recording[start : rows[-1] + 1]
+    return Stretch(part, usable, one.stride, estimate_velocity, (index, int(rows[0])))
 
 
 def _survey(recording: Recording, model: Model, estimate_velocity: bool) -> Survey:
@@ -189,7 +193,7 @@ def trace(
         name: np.empty((len(recording), *shape[:-1], n) if shape else len(recording))
         for name, shape in shapes.items()
     }
-    for signals in engine.feed(recording, traced=True):
+    for signals in engine.feed(recording, traced=True, skips_contacts=True):
         engine.take_entries()
         for name, shape in shapes.items():
             values = signals[name]

@@ -26,18 +26,17 @@ from torquewatch.monitor.kernel.allow.constants import (
     WARNED_FACTOR,
 )
 from torquewatch.monitor.kernel.allow.expected import (
-    EXCESS,
+    FIRST_OF_LOAD,
     FIRST_OF_MEMORY,
-    FIRST_OF_PLACES,
-    SLOTS,
+    FIRST_OF_PROFILE,
+    FIRST_OF_TAUGHT,
     WEIGHT,
     Expected,
-    Kind,
 )
 from torquewatch.monitor.kernel.allow.handover import Handover
 from torquewatch.monitor.kernel.allow.memory import Recall
-from torquewatch.monitor.kernel.allow.places import Work
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, PRICED, Allowance
+from torquewatch.monitor.kernel.allow.tracking import Tracked
 from torquewatch.monitor.kernel.detect.constants import CONTACT_SHARE, LIMIT_SIGMAS
 from torquewatch.monitor.kernel.detect.limits import Limits
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
@@ -55,6 +54,7 @@ from torquewatch.records import Array
 BIN_RATIO = 1.02
 BINS = math.ceil(math.log(MOST_STATED_N, BIN_RATIO)) + 1
 UNSEEN = (Allowance.SPEED.value, Allowance.ACCELERATION.value, Allowance.POSE.value)
+EXPECTED = tuple(Allowance[name].value for name in ("PRESS", "TAUGHT", "MEMORY", "VARYING"))
 Parts = Annotated[Array, PRICED]
 PartsPerJoint = Annotated[Array, MAX_JOINTS, PRICED]
 
@@ -65,7 +65,6 @@ class Budget(Record):
     calibrated_n: float  # What it would be without any allowance.
     parts_n: Parts  # What each allowance adds to that.
     unseen: int  # The allowance for unseen motion that has widened a joint most, or `NO_ALLOWANCE`.
-    spread_kg: float  # Of a load that varies. A slow force can be weighed in, from end to end.
     prices: Parts  # Room for the same at one moment.
     levers: VectorPerJoint  # Room for each joint's torque per force at the tip [m].
     extras: PartsPerJoint  # Room for what each allowance adds to a joint's threshold [N m],
@@ -111,28 +110,26 @@ def _room(expected: Expected, first: int, end: int, j: int, side: float) -> floa
 
 @compiled
 def price_expected(
-    arm: Arm, work: Work, handover: Handover, expected: Expected, budget: Budget, way: Vector
+    arm: Arm, tracked: Tracked, handover: Handover, expected: Expected, budget: Budget, way: Vector
 ) -> None:
-    """Places of one kind share one budget."""
     for j in range(arm.n):
-        side = math.copysign(1.0, dot(row(budget.levers, j), way))
+        side, rooms = math.copysign(1.0, dot(row(budget.levers, j), way)), budget.rooms[j]
+        for allowance in EXPECTED:
+            rooms[allowance] = 0.0
         # While a handover is paused, the model's load has not been weighed.
-        handed, press, taught = abs(handover.weight[j]) * handover.paused, 0.0, 0.0
-        if expected.active and handover.left_s > 0:
-            handed = larger(handed, _room(expected, WEIGHT, FIRST_OF_PLACES, j, side))
-        for slot in range(SLOTS if expected.active else 0):
-            first = FIRST_OF_PLACES + 3 * slot
-            torque = _room(expected, first, first + 3, j, side)
-            if work.places[expected.place[slot]].kind == Kind.PRESS:
-                press = larger(press, torque)
-            else:
-                taught = larger(taught, torque)
-        rooms = budget.rooms[j]
-        rooms[Allowance.HANDOVER], rooms[Allowance.PRESS] = handed, press
-        rooms[Allowance.TAUGHT] = taught
-        recalled = _room(expected, FIRST_OF_MEMORY, EXCESS, j, side) if expected.active else 0.0
-        rooms[Allowance.MEMORY] = recalled
-        rooms[Allowance.VARYING] = 2 * budget.spread_kg * abs(expected.column[EXCESS, j])
+        rooms[Allowance.HANDOVER] = abs(handover.weight[j]) * handover.paused
+        if not expected.active:
+            continue
+        if handover.left_s > 0:
+            handed = _room(expected, WEIGHT, FIRST_OF_PROFILE, j, side)
+            rooms[Allowance.HANDOVER] = larger(rooms[Allowance.HANDOVER], handed)
+        rooms[Allowance.PRESS] = _room(expected, FIRST_OF_PROFILE, FIRST_OF_MEMORY, j, side)
+        rooms[Allowance.MEMORY] = _room(expected, FIRST_OF_MEMORY, FIRST_OF_TAUGHT, j, side)
+        rooms[Allowance.TAUGHT] = _room(expected, FIRST_OF_TAUGHT, FIRST_OF_LOAD, j, side)
+        for k in range(4):
+            # A slow force can be weighed in, from one end of the bounds to the other.
+            span = tracked.bounds[1, k] - tracked.bounds[0, k]
+            rooms[Allowance.VARYING] += span * abs(expected.column[FIRST_OF_LOAD + k, j])
 
 
 @compiled
@@ -221,7 +218,7 @@ def _limited_along(wrench: ToolWrench, limit_n: float, way: Vector) -> float:
 @compiled
 def add_up(
     arm: Arm,
-    work: Work,
+    tracked: Tracked,
     handover: Handover,
     expected: Expected,
     drives: Drives,
@@ -247,7 +244,7 @@ def add_up(
     for k in range(1 if has_moved else 6):
         axis = 1.0 * (k % 3 == 0), 1.0 * (k % 3 == 1), 1.0 * (k % 3 == 2)
         way = times(-1.0 if k < 3 else 1.0, heading if has_moved else axis)
-        price_expected(arm, work, handover, expected, budget, way)
+        price_expected(arm, tracked, handover, expected, budget, way)
         bare_n, allowed_n, by_ceiling_n, level_n, best = _force_along(
             arm, drives, observer, thresholds, ceiling, budget, way, limits.ceiling_n
         )

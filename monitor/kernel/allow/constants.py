@@ -63,6 +63,11 @@ SWING_FACTOR, SWING_FADE_RATE = 1.7, 6.0
 # A swing that passed its threshold was a touch, and must not hide the next one.
 MOST_SWING_FACTOR = 2.0
 
+# --- A stream that is slower than in calibration ---
+# The filters then average fewer samples, so noise grows with the root of the period. That counts
+# from the first ratio on, which jitter does not reach, and up to the second.
+SLOWER_RATIO, MOST_SLOWER_RATIO, PERIOD_RATE = 1.5, 4.0, 2.0
+
 # --- Drives that are off ---
 # In shares of the torque scale: a reading this small is no torque, where this much is to be held.
 LIMP_SHARE, WEIGHT_SHARE = 0.01, 0.08
@@ -81,6 +86,8 @@ FLICKER_S = 0.1
 AMOUNT_RATE = 60.0
 # A new fit needs many rounds, and one that goes on from the last sample needs few.
 FIRST_ROUNDS, FITTING_ROUNDS = 24, 4
+# A fit has settled once no step explains this share of a threshold.
+SETTLED_STEP = 0.01
 # A joint that stiction explains still slows a step of the fit, which would otherwise overshoot.
 DAMPING = 0.3
 # Noise may take a single sample this share of a threshold beyond the bounds.
@@ -91,19 +98,28 @@ FORCE_WIDENING = 0.05
 STICTION_WIDENING, WINDING_RAD_S = 0.1, 0.03
 # An allowance fades, since it may have taken up some of the model's error.
 FADE_S = 0.3
-# The way that the arm travels is lagged, so that a servo's hunting does not turn it round.
-HEADING_RATE = 20.0
-# The cosine between that way and the way that a place was taught.
-SAME_WAY = 0.5
 
 # --- The memory of the cycle ---
-# In a state, the direction of travel counts as this much position, so that the way back is
-# another place [rad].
+# The direction of travel is that over so long a way, which no vibration or push turns round [rad].
+LEASH_RAD = 0.02
+# A collision bends an arm by up to so many of those.
+PUSHED_LEASHES = 8.0
+# In a state, that direction counts as this much position, so that the way back is another place.
 HEADING_RAD = 0.1
 # A cell is in force within this distance, which is a touch-up's more than cells are apart [rad].
 RECALL_RAD = 0.12
-# A load that varies is weighed as it changes hands, and may drift by this much after that [kg/s].
-WEIGHING_KG_S = 0.5
+# One that is a box is in force within this cosine of its direction.
+SAME_WAY = 0.5
+
+# --- A load that is tracked ---
+# It is weighed as it changes hands, or for this long after the arm has moved off.
+WEIGHING_S = 0.3
+# It may then drift by this much [kg/s], and its centre as if that were this share of the reach off.
+WEIGHING_KG_S, MOMENT_LEVER_SHARE = 0.5, 0.15
+# An adopted load that was named in doubt is weighed again, over this much free motion.
+REWEIGHING_S = 0.4
+# An empty pick shows only if the load varies by less than this share of itself.
+JUDGED_SPREAD = 0.3
 
 # --- A load that changes hands ---
 # It is no point mass, and shakes the arm by this share of its torque.

@@ -8,14 +8,13 @@ that best explain the residual r are taken off it, and all the rest is left for 
 with low <= a <= high, and with f any friction that a joint's stiction can hold.
 """
 
-from enum import IntEnum
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     AMOUNT_RATE,
     DAMPING,
@@ -23,12 +22,14 @@ from torquewatch.monitor.kernel.allow.constants import (
     FIRST_ROUNDS,
     FITTING_ROUNDS,
     FORCE_WIDENING,
+    SETTLED_STEP,
     SLACK_SHARE,
     STICTION_WIDENING,
     WEIGHABLE,
     WINDING_RAD_S,
 )
 from torquewatch.monitor.kernel.allow.handover import Handover, allowed_share
+from torquewatch.monitor.kernel.allow.places import Work
 from torquewatch.monitor.kernel.allow.stiction import centred_residual, stiction_range
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives, Term
 from torquewatch.monitor.kernel.estimate.dynamics import (
@@ -41,52 +42,27 @@ from torquewatch.monitor.kernel.estimate.dynamics import (
 )
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
-from torquewatch.monitor.kernel.maths import Vector, add, clip, dot, gain, row, times
+from torquewatch.monitor.kernel.maths import Vector, add, clip, combine, dot, gain, row, times
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.monitor.permit.freshness import Clock
 from torquewatch.records import Array
 
-MAX_PLACES = 128
-# Places that can be in force at once.
-SLOTS = 3
 # A handover has two columns, since a release shows in the weight before it does in the inertia.
-WEIGHT, INERTIA, FIRST_OF_PLACES = range(3)
-FIRST_OF_MEMORY = FIRST_OF_PLACES + 3 * SLOTS
-# How much more than the model's a load weighs that varies [kg].
-EXCESS = FIRST_OF_MEMORY + 3
-COLUMNS = EXCESS + 1
+# A profile has a force and a moment, the memory two layers of three, and a tracked load four.
+WEIGHT, INERTIA, FIRST_OF_PROFILE = range(3)
+FIRST_OF_MEMORY = FIRST_OF_PROFILE + 6
+FIRST_OF_TAUGHT = FIRST_OF_MEMORY + 3
+FIRST_OF_LOAD = FIRST_OF_TAUGHT + 3
+COLUMNS = FIRST_OF_LOAD + 4
 PerColumn = Annotated[Array, COLUMNS]
-
-
-class Kind(IntEnum):
-    PRESS = 0  # A force at a point of the tool. Place 0 is such a one, for the profile.
-    TAUGHT = 1  # Joint torques, while the arm travels one way.
-    LOAD = 2  # A pick or a drop.
-    EFFORT = 3  # Its cells say what is expected.
-
-
-class Place(Record):
-    """A box of joint positions, and what is expected in it."""
-
-    kind: int
-    centre: PerJoint  # [rad]
-    reach: PerJoint  # To each side [rad].
-    heading: PerJoint  # A unit vector.
-    point: Triple  # In the last joint's frame [m].
-    torques: Annotated[Array, 3, MAX_JOINTS]  # For a unit amount [N m].
-    low: Triple  # Amounts of those, or forces along the tip link's axes [N].
-    high: Triple
-    before_kg: float
-    after_kg: float
-    optional: bool  # The load does not always change here.
 
 
 class Expected(Record):
     active: bool
     fresh: bool  # A column is new at this sample.
-    place: Annotated[NDArray[np.int64], SLOTS]
-    gate: Annotated[Array, SLOTS]  # Scales its bounds. It fades to 0, which frees the slot.
-    wanted: Annotated[NDArray[np.int64], SLOTS]
+    profile_gate: float  # Scales the profile's bounds, and fades once that has ended.
+    count: int  # So many columns have bounds,
+    used: Annotated[NDArray[np.int64], COLUMNS]  # and these are they.
     column: Annotated[Array, COLUMNS, MAX_JOINTS]  # Lagged [N m].
     amount: PerColumn
     low: PerColumn
@@ -101,14 +77,6 @@ class Expected(Record):
     widened_for: int  # The `Allowance` that this counts as.
     left: PerJoint  # Room for the fit: `found` less what the amounts explain [N m].
     trust: PerJoint  # And the weight of each joint.
-
-
-@compiled
-def is_due(expected: Expected, handover: Handover) -> bool:
-    gates = 0.0
-    for slot in range(SLOTS):
-        gates += expected.gate[slot]
-    return gates > 0 or handover.left_s > 0 or handover.reverted > 0
 
 
 @compiled
@@ -167,30 +135,28 @@ def set_load_columns(
 
 
 @compiled
-def set_place_columns(
-    arm: Arm, links: Links, place: Place, expected: Expected, slot: int, gate: float, dt: float
-) -> None:
-    first, last = FIRST_OF_PLACES + 3 * slot, arm.n - 1
-    is_new = True
-    for a in range(3):
-        is_new &= expected.low[first + a] == expected.high[first + a] == 0
-        expected.low[first + a], expected.high[first + a] = (
-            gate * place.low[a],
-            gate * place.high[a],
-        )
+def set_profile_columns(arm: Arm, work: Work, links: Links, expected: Expected, dt: float) -> None:
+    fading = max(expected.profile_gate - dt / FADE_S, 0.0)
+    gate = expected.profile_gate = 1.0 if work.profile_expects else fading
+    is_new, last = True, arm.n - 1
+    for a in range(6):
+        c = FIRST_OF_PROFILE + a
+        is_new &= expected.low[c] == expected.high[c] == 0
+        expected.low[c] = gate * work.profile_bounds[0, a]
+        expected.high[c] = gate * work.profile_bounds[1, a]
     if gate == 0:
         return
     expected.fresh |= is_new
-    k = 1.0 if is_new else gain(AMOUNT_RATE, dt)
-    point, _ = on_last_link(arm, links, (place.point[0], place.point[1], place.point[2]))
+    k, at = 1.0 if is_new else gain(AMOUNT_RATE, dt), work.profile_point
+    point, _ = on_last_link(arm, links, (at[0], at[1], at[2]))
     x, y, z = row(links.x, last), row(links.y, last), row(links.z, last)
-    for j in range(arm.n):
-        lever = torque_per_force(arm, links, j, point)
-        in_last = dot(lever, x), dot(lever, y), dot(lever, z)
-        for a in range(3):
-            pressing = dot(in_last, row(arm.tip_axes, a))
-            torque = pressing if place.kind == Kind.PRESS else place.torques[a, j]
-            expected.column[first + a, j] += k * (torque - expected.column[first + a, j])
+    for a in range(3):
+        way, c = combine(x, y, z, row(arm.tip_axes, a)), FIRST_OF_PROFILE + a
+        for j in range(arm.n):
+            pressing = dot(torque_per_force(arm, links, j, point), way)
+            twisting = 0.0 if arm.slides[j] else dot(row(links.axis, j), way)
+            expected.column[c, j] += k * (pressing - expected.column[c, j])
+            expected.column[c + 3, j] += k * (twisting - expected.column[c + 3, j])
 
 
 @compiled
@@ -199,8 +165,11 @@ def less_friction(expected: Expected, j: int, torque: float) -> float:
 
 
 @compiled
-def _descend(n: int, expected: Expected, c: int) -> None:
-    """Take a Newton step along one amount. Joints that stiction explains only damp it."""
+def _descend(n: int, expected: Expected, c: int) -> bool:
+    """Take a Newton step along one amount, and return whether it went anywhere.
+
+    Joints that stiction explains only damp it.
+    """
     pull, curvature = 0.0, 1e-12
     for j in range(n):
         unexplained = less_friction(expected, j, expected.left[j])
@@ -209,8 +178,10 @@ def _descend(n: int, expected: Expected, c: int) -> None:
         curvature += weighted * expected.column[c, j] * (1.0 if unexplained else DAMPING)
     before = expected.amount[c]
     expected.amount[c] = clip(before + pull / curvature, expected.low[c], expected.high[c])
+    step = expected.amount[c] - before
     for j in range(n):
-        expected.left[j] -= (expected.amount[c] - before) * expected.column[c, j]
+        expected.left[j] -= step * expected.column[c, j]
+    return bool(step * step * curvature > SETTLED_STEP**2)
 
 
 @compiled
@@ -218,21 +189,24 @@ def _fit(n: int, expected: Expected, rounds: int) -> None:
     """Go on from the last sample's amounts, so that they change only as far as they must."""
     for j in range(n):
         expected.left[j] = expected.found[j]
-    for c in range(COLUMNS):
-        expected.amount[c] = clip(expected.amount[c], expected.low[c], expected.high[c])
-        for j in range(n if expected.amount[c] else 0):
+    for index in range(expected.count):
+        c = expected.used[index]
+        for j in range(n):
             expected.left[j] -= expected.amount[c] * expected.column[c, j]
     for _ in range(rounds):
-        for c in range(COLUMNS):
-            if expected.low[c] < expected.high[c]:
-                _descend(n, expected, c)
+        has_moved = False
+        for index in range(expected.count):
+            has_moved |= _descend(n, expected, expected.used[index])
+        if not has_moved:
+            return
 
 
 @compiled
 def _within_bounds(expected: Expected, j: int, torque: float, slack: float) -> float:
     """The lagged amounts take a few samples to meet their bounds, and a blow must not wait."""
     least, most = -slack, slack
-    for c in range(COLUMNS):
+    for index in range(expected.count):
+        c = expected.used[index]
         low, high = (
             expected.low[c] * expected.column[c, j],
             expected.high[c] * expected.column[c, j],
@@ -252,10 +226,19 @@ def explain(
     expected: Expected,
     noise: Array,
     clock: Clock,
-    recalled: float,
+    gate: float,
 ) -> None:
-    """Take what the columns explain off the predicted torque. `noise` is each joint's [N m]."""
-    k, weighable = gain(AMOUNT_RATE, clock.dt), 0.0
+    """Take what the columns explain off the predicted torque.
+
+    Args:
+        noise: each joint's [N m].
+        gate: from 0 to 1, how far a force is expected and not only a load.
+    """
+    k, weighable, expected.count = gain(AMOUNT_RATE, clock.dt), 0.0, 0
+    for c in range(COLUMNS):
+        expected.amount[c] = clip(expected.amount[c], expected.low[c], expected.high[c])
+        expected.used[expected.count] = c
+        expected.count += expected.low[c] != 0 or expected.high[c] != 0
     for j in range(arm.n):
         sticking = drives.sticking[j]
         low, high = stiction_range(drives, j, sticking * observer.stiction[j])
@@ -263,6 +246,7 @@ def explain(
         expected.least_friction[j] += k * (-high - unseen - expected.least_friction[j])
         expected.most_friction[j] += k * (unseen - low - expected.most_friction[j])
         expected.trust[j] = 1.0 / (noise[j] + 1e-9) ** 2
+    for j in range(arm.n if handover.left_s > 0 or handover.reverted else 0):
         weighable += (handover.weight[j] / (noise[j] + observer.slack[j] + 1e-9)) ** 2
     handover.weighable = weighable > WEIGHABLE
     if expected.fresh:
@@ -282,9 +266,10 @@ def explain(
         sudden = allowed + (allowed - expected.allowed[j]) * (1.0 / k - 1.0)
         drives.predicted[j] -= _within_bounds(expected, j, sudden, SLACK_SHARE * noise[j])
         expected.allowed[j] = observer.explained[j] = allowed
-        for c in (WEIGHT, INERTIA, EXCESS):
-            observer.explained[j] -= expected.amount[c] * expected.column[c, j]
-        gate = max(expected.gate[0], expected.gate[1], expected.gate[2], recalled)
+        for index in range(expected.count):
+            c = expected.used[index]
+            if not FIRST_OF_PROFILE <= c < FIRST_OF_LOAD:
+                observer.explained[j] -= expected.amount[c] * expected.column[c, j]
         slow = 1.0 / (1.0 + (sample.dq[j] / WINDING_RAD_S) ** 2)
         expected.widening[j] = STICTION_WIDENING * gate * slow * observer.stiction[j]
         expected.widening[j] += FORCE_WIDENING * abs(observer.explained[j])

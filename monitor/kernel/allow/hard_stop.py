@@ -109,7 +109,7 @@ def read_raw(
     all_halt = moving >= HALTED_JOINTS and kept < HALTED_SPEED_SHARE * speeds
     if (braking or all_halt) and clock.settled:
         if stop.held_s == 0:
-            _begin_hold(arm, thresholds, stop)
+            _begin_hold(arm, observer, thresholds, stop)
         stop.held_s += clock.dt
         stop.halted |= all_halt
         if stop.held_s < (HALTING_S if all_halt else BRAKING_S):
@@ -127,10 +127,14 @@ def read_raw(
 
 
 @compiled
-def _begin_hold(arm: Arm, thresholds: Thresholds, stop: HardStop) -> None:
-    """The jolt itself will widen the thresholds, so it is judged by those from before it."""
+def _begin_hold(arm: Arm, observer: Observer, thresholds: Thresholds, stop: HardStop) -> None:
+    """The jolt itself will widen the thresholds, so it is judged by those from before it.
+
+    The lagged residual is held, since the last sample may be the peak of a vibration.
+    """
     stop.let_up_s = stop.blow = 0.0
     for j in range(arm.n):
+        observer.raw[j] = observer.external[j]
         stop.let_up[j] = stop.allowed[j] = 0.0
         for band in range(BANDS):
             if thresholds.collision[band, j] < math.inf:

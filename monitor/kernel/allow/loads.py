@@ -2,24 +2,24 @@
 
 import math
 
+import numpy as np
+
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import NO_JOINT, Record, Triple
+from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.constants import (
-    AMOUNT_RATE,
     CLEAR_SHARE,
-    FADE_S,
     LOAD_MISFIT_SHARE,
     MATCHING_S,
     OLD_LOAD_MISFIT,
     SUDDEN_FADE_RATE,
     SUDDEN_SHARE,
     WEIGHABLE,
-    WEIGHING_KG_S,
 )
 from torquewatch.monitor.kernel.allow.expected import (
-    EXCESS,
+    FIRST_OF_LOAD,
+    INERTIA,
+    WEIGHT,
     Expected,
-    Kind,
     holding_torque,
     less_friction,
 )
@@ -29,7 +29,7 @@ from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, momentum_terms, tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
-from torquewatch.monitor.kernel.maths import add, clip, gain, larger, times
+from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.events import Events, is_open, report
@@ -78,17 +78,27 @@ def follow_loads(
         _allow_instead(work, handover, other_kg - held_kg, True)
         # The model has not changed, so nothing shows of the other load yet.
         stations.load_known, handover.share = True, 0.0
-    if stations.visited and not is_inside(arm, sample, work.places[stations.visited]):
+    if stations.visited and not is_inside(arm, sample, work, stations.visited):
         stations.visited = 0
     if stations.visited or sample.speed > UNDER_WAY_RAD_S:
         return
     for index in range(1, work.count):
-        place = work.places[index]
-        if place.kind == Kind.LOAD and place.before_kg == held_kg and is_inside(arm, sample, place):
-            stations.visited = index
-            hold(arm, links, drives, place.after_kg)
-            _allow_instead(work, handover, held_kg - place.after_kg, place.optional)
+        if work.loads_kg[index, 0] == held_kg and is_inside(arm, sample, work, index):
+            stations.visited, after_kg = index, work.loads_kg[index, 1]
+            hold(arm, links, drives, after_kg)
+            _allow_instead(work, handover, held_kg - after_kg, work.optional[index] > 0)
             return
+
+
+@compiled
+def _share_of_old_load(arm: Arm, expected: Expected) -> float:
+    """Unlike the handover's own, it has no bound."""
+    pull, information = 0.0, 1e-12
+    for j in range(arm.n if expected.active else 0):
+        weighted = expected.trust[j] * expected.column[WEIGHT, j]
+        pull += weighted * less_friction(expected, j, expected.left[j])
+        information += weighted * expected.column[WEIGHT, j]
+    return float(expected.amount[WEIGHT] + pull / information)
 
 
 @compiled
@@ -105,6 +115,8 @@ def name_old_load(
     """Say that the old load is still there. A station's model then goes back to it."""
     more_kg, share = handover.load[0], 1.0 if handover.suspect else handover.share
     handover.suspect = False
+    if _share_of_old_load(arm, expected) > 1 + LOAD_MISFIT_SHARE:
+        return  # That is more than the old load, so some other has come.
     if not handover.optional:
         cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
@@ -162,6 +174,17 @@ def follow_sudden_load(
         information += weight * weight
     stations.lost_kg = larger(pull / information, fade * stations.lost_kg)
     stations.gained_kg = larger(-pull / information, fade * stations.gained_kg)
+
+
+def hidden_kg(arm: Arm, work: Work, links: Links, handover: Handover, expected: Expected) -> float:
+    """Return how much of a load the expected forces could have taken for their own."""
+    kg = abs(handover.load[0]) * handover.paused
+    weight = np.array([_weight_per_kg(arm, work, links, j) for j in range(arm.n)])
+    weighted = weight * expected.trust[: arm.n]
+    for c in set(range(FIRST_OF_LOAD if expected.active else 0)) - {INERTIA}:
+        per_amount = weighted @ expected.column[c, : arm.n] / (weighted @ weight + 1e-12)
+        kg += abs(per_amount) * (expected.high[c] - expected.low[c])
+    return float(kg)
 
 
 def seems_to_hold_another(
@@ -227,54 +250,3 @@ def name_other_load(
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
         hold(arm, links, drives, matching_kg)
         stations.matching_s = 0.0
-
-
-class Excess(Record):
-    """A load that varies from part to part. The column `EXCESS` is what it has over the model's."""
-
-    spread_kg: float
-    begun: bool
-    velocity: Triple  # Of the tip, at the last sample [m/s].
-
-
-@compiled
-def follow_spread(
-    work: Work, links: Links, handover: Handover, stations: Stations, excess: Excess, dt: float
-) -> None:
-    """The old load's spread lasts through a handover."""
-    wanted_kg = work.signal_spread_kg if stations.loads_told else 0.0
-    for level in range(0 if stations.loads_told else work.level_count):
-        wanted_kg = work.spreads_kg[level] if work.levels_kg[level] == links.held_kg else wanted_kg
-    kept = 1.0 if handover.left_s > FADE_S or handover.paused else 1.0 - gain(4.0 / FADE_S, dt)
-    kept *= excess.spread_kg > WEIGHING_KG_S * FADE_S / 4
-    excess.spread_kg = larger(wanted_kg, kept * excess.spread_kg)
-
-
-@compiled
-def set_excess_column(
-    arm: Arm,
-    work: Work,
-    links: Links,
-    handover: Handover,
-    excess: Excess,
-    expected: Expected,
-    dt: float,
-) -> None:
-    spread_kg, amount = excess.spread_kg, expected.amount[EXCESS]
-    step_kg = math.inf if handover.left_s > 0 or not excess.begun else WEIGHING_KG_S * dt
-    expected.low[EXCESS] = clip(amount - step_kg, -spread_kg, spread_kg)
-    expected.high[EXCESS] = clip(amount + step_kg, -spread_kg, spread_kg)
-    if spread_kg == 0:
-        excess.begun = False
-        return
-    tip, velocity = tip_motion(arm, links)
-    before = (excess.velocity[0], excess.velocity[1], excess.velocity[2])
-    excess.velocity[0], excess.velocity[1], excess.velocity[2] = velocity
-    acceleration = times(1.0 / dt if excess.begun else 0.0, add(velocity, times(-1.0, before)))
-    lift = add(acceleration, (-arm.gravity[0], -arm.gravity[1], -arm.gravity[2]))
-    k = gain(AMOUNT_RATE, dt) if excess.begun else 1.0
-    for j in range(arm.n):
-        torque = holding_torque(arm, links, work.per_kg, j, tip, lift)
-        expected.column[EXCESS, j] -= k * (torque + expected.column[EXCESS, j])
-    expected.fresh |= not excess.begun
-    excess.begun = True

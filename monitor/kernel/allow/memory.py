@@ -1,19 +1,26 @@
 """The memory of the cycle: what recurs at a place, and in a direction of travel, is expected there.
 
-The path is covered by cells of two sorts, and the nearest of each is in force. One holds a force of
-the work, as a few columns of joint torque with their bounds. The other holds least thresholds, for
-what no column explains or is too small to need one: vibration, a rough gear, the model's own error.
+The path is covered by cells in layers, and the nearest cell of each layer is in force. Overlapping
+cells therefore never add up. Where no cell is near, the monitor has only its model.
 """
 
 import math
+from enum import IntEnum
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import MAX_JOINTS, Record
-from torquewatch.monitor.kernel.allow.constants import FADE_S, HEADING_RAD, RECALL_RAD
+from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
+from torquewatch.monitor.kernel.allow.constants import (
+    FADE_S,
+    HEADING_RAD,
+    LEASH_RAD,
+    PUSHED_LEASHES,
+    RECALL_RAD,
+    SAME_WAY,
+)
 from torquewatch.monitor.kernel.allow.expected import FIRST_OF_MEMORY, Expected
 from torquewatch.monitor.kernel.detect.constants import CONTACT_SHARE, PEAK_FADE_RATE
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds
@@ -24,58 +31,133 @@ from torquewatch.monitor.kernel.maths import gain, larger
 from torquewatch.monitor.kernel.motion import SLIDE_M_PER_RAD
 from torquewatch.records import Array
 
-MAX_CELLS = 4096
+MAX_CELLS = 8192
 NO_CELL = -1
+# The row of `Cells.table` that follows a box's three columns.
+REACH = 3
+
+
+class Layer(IntEnum):
+    WORK = 0  # A force of the work, as up to three columns of joint torque with their bounds.
+    TAUGHT = 1  # The same for a force that `teach` has added.
+    FLOORS = 2  # Least thresholds, for what no column explains: vibration, a rough gear.
+    PATH = 3  # Only that the arm comes here.
+
+
+LAYERS, FORCE_LAYERS = len(Layer), int(Layer.FLOORS)
+PerCell = Annotated[NDArray[np.int64], MAX_CELLS]
 
 
 class Cells(Record):
+    """They are in the order of `key`, the position of one joint, for a quick search."""
+
     count: int
-    key: Annotated[Array, MAX_CELLS]  # One joint of `state`, side by side for a quick search.
+    has_path: bool  # They cover all that the arm does again and again.
     key_joint: int
-    state: Annotated[Array, MAX_CELLS, 2, MAX_JOINTS]  # Positions [rad], and a unit heading.
-    torques: Annotated[Array, MAX_CELLS, 3, MAX_JOINTS]  # For a unit amount [N m].
-    bounds: Annotated[Array, MAX_CELLS, 2, 3]  # The least and the most of each.
-    floors: Annotated[Array, MAX_CELLS, BANDS, MAX_JOINTS]  # Of the contact thresholds [N m].
-    has_floors: Annotated[NDArray[np.int64], MAX_CELLS]  # In place of columns.
-    place: Annotated[NDArray[np.int64], MAX_CELLS]  # The place that people know it by.
+    key_reach: float  # No cell is in force from farther than this [rad].
+    key: Annotated[Array, MAX_CELLS]
+    layer: PerCell
+    place: PerCell  # The place that people know it by.
+    is_box: PerCell  # It reaches by its own `REACH` in each joint, and not by `RECALL_RAD`.
+    state: Annotated[Array, MAX_CELLS, 2, MAX_JOINTS]  # Positions [rad], and a heading.
+    table: Annotated[Array, MAX_CELLS, BANDS, MAX_JOINTS]  # Its columns, or its floors [N m].
+    bounds: Annotated[Array, MAX_CELLS, 2, 3]  # The least and the most of each column.
 
 
 class Recall(Record):
-    cell: int  # The one that gave the columns.
-    is_near: bool  # The arm is still at it.
-    gate: float  # Scales its bounds, and fades once the arm has left.
-    is_new: bool
-    floored: int  # The cell whose floors are in force, or `NO_CELL`.
-    floors: PerBand  # Those, or what is left of an earlier cell's [N m].
+    trail: PerJoint  # From a point that the arm drags along, in lengths of its leash.
+    heading: PerJoint  # The same, no longer than 1.
+    near: Annotated[NDArray[np.int64], LAYERS]  # The cell in force, or `NO_CELL`.
+    least: Annotated[Array, LAYERS]  # Room for its distance, squared.
+    source: Annotated[NDArray[np.int64], FORCE_LAYERS]  # The cell that gave the columns.
+    gates: Annotated[Array, FORCE_LAYERS]  # On its bounds. It fades once the arm has left.
+    floors: PerBand  # Those in force, or what is left of an earlier cell's [N m].
+    astray_s: float  # How long no cell has been near.
+    astray_in_all_s: float
 
 
 @compiled
-def recall_cell(
-    arm: Arm, cells: Cells, sample: CurrentSample, travel: Array, recall: Recall
+def follow_trail(arm: Arm, sample: CurrentSample, recall: Recall, is_pushed: bool) -> None:
+    """The heading turns with travel and not with time, so neither a pause nor the slider counts.
+
+    An arm that is pushed aside comes back, so the leash is then let out, and the two ways cancel.
+    """
+    square, leash = 0.0, PUSHED_LEASHES if is_pushed else 1.0
+    for j in range(arm.n):
+        per_step = 1.0 / (LEASH_RAD * SLIDE_M_PER_RAD) if arm.slides[j] else 1.0 / LEASH_RAD
+        recall.trail[j] += per_step * sample.step[j]
+        square += recall.trail[j] ** 2
+    per_length = 1.0 / math.sqrt(larger(square, 1.0))
+    for j in range(arm.n):
+        recall.heading[j] = per_length * recall.trail[j]
+        recall.trail[j] *= min(leash * per_length, 1.0)
+
+
+@compiled
+def _distance(
+    arm: Arm, cells: Cells, cell: int, sample: CurrentSample, heading: Array, most: float
+) -> float:
+    """Return its square, or anything from `most` on."""
+    square = 0.0
+    for j in range(arm.n):
+        apart = short_way(arm, j, sample.q[j] - cells.state[cell, 0, j])
+        square += (apart / SLIDE_M_PER_RAD if arm.slides[j] else apart) ** 2
+        square += (HEADING_RAD * (heading[j] - cells.state[cell, 1, j])) ** 2
+        if square >= most:
+            break
+    return square
+
+
+@compiled
+def _is_in_box(arm: Arm, cells: Cells, cell: int, sample: CurrentSample, heading: Array) -> bool:
+    along = own = taught = 0.0
+    for j in range(arm.n):
+        apart = short_way(arm, j, sample.q[j] - cells.state[cell, 0, j])
+        if abs(apart) > cells.table[cell, REACH, j]:
+            return False
+        along += heading[j] * cells.state[cell, 1, j]
+        own += heading[j] ** 2
+        taught += cells.state[cell, 1, j] ** 2
+    return taught == 0 or along > SAME_WAY * math.sqrt(own)
+
+
+@compiled
+def _first_from(cells: Cells, key: float) -> int:
+    low, high = 0, cells.count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cells.key[middle] < key else (low, middle)
+    return low
+
+
+@compiled
+def recall_cells(
+    arm: Arm, cells: Cells, sample: CurrentSample, recall: Recall, has_profile: bool, dt: float
 ) -> None:
-    """`travel` is the joints' velocity, as it last was while they moved."""
-    n, key_joint, speed = arm.n, cells.key_joint, 1e-12
-    for j in range(n if cells.count else 0):
-        speed += travel[j] ** 2
-    per_speed, nearest, least = 1.0 / math.sqrt(speed), NO_CELL, RECALL_RAD**2
-    recall.floored, least_floored = NO_CELL, least
-    for cell in range(cells.count):
-        if abs(sample.q[key_joint] - cells.key[cell]) > RECALL_RAD and not arm.wraps[key_joint]:
+    """A profile's force takes the place of a press's box, since both stand for the same press."""
+    for layer in range(LAYERS):
+        recall.near[layer], recall.least[layer] = NO_CELL, RECALL_RAD**2
+    key, is_astray = sample.q[cells.key_joint], cells.has_path
+    for cell in range(_first_from(cells, key - cells.key_reach), cells.count):
+        if cells.key[cell] > key + cells.key_reach:
+            break
+        layer = cells.layer[cell]
+        if not cells.is_box[cell]:
+            square = _distance(arm, cells, cell, sample, recall.heading, recall.least[layer])
+        elif has_profile and layer == Layer.WORK:
             continue
-        square = 0.0
-        for j in range(n):
-            apart = short_way(arm, j, sample.q[j] - cells.state[cell, 0, j])
-            square += (apart / SLIDE_M_PER_RAD if arm.slides[j] else apart) ** 2
-            square += (HEADING_RAD * (per_speed * travel[j] - cells.state[cell, 1, j])) ** 2
-        if cells.has_floors[cell]:
-            if square < least_floored:
-                recall.floored, least_floored = cell, square
-        elif square < least:
-            nearest, least = cell, square
-    recall.is_near = nearest != NO_CELL
-    if recall.is_near:
-        recall.is_new |= nearest != recall.cell or recall.gate == 0
-        recall.cell, recall.gate = nearest, 1.0
+        elif _is_in_box(arm, cells, cell, sample, recall.heading):
+            # The newest box serves for those that it overlaps.
+            square = -1.0 * cells.place[cell]
+        else:
+            continue
+        if square < recall.least[layer]:
+            recall.near[layer], recall.least[layer], is_astray = cell, square, False
+    recall.astray_s = recall.astray_s + dt if is_astray else 0.0
+    recall.astray_in_all_s += dt * (recall.astray_s > FADE_S)
+    for layer in range(FORCE_LAYERS):
+        if recall.near[layer] != NO_CELL:
+            recall.gates[layer] = 1.0
 
 
 @compiled
@@ -83,28 +165,39 @@ def set_memory_columns(
     arm: Arm, cells: Cells, recall: Recall, expected: Expected, dt: float
 ) -> None:
     """Cells overlap, so the nearest one takes over from the last at once."""
-    if not recall.is_near:
-        recall.gate = max(recall.gate - dt / FADE_S, 0.0)
-    for a in range(3):
-        c = FIRST_OF_MEMORY + a
-        expected.low[c] = recall.gate * cells.bounds[recall.cell, 0, a]
-        expected.high[c] = recall.gate * cells.bounds[recall.cell, 1, a]
-        for j in range(arm.n if recall.is_new else 0):
-            expected.column[c, j] = cells.torques[recall.cell, a, j]
-    expected.fresh |= recall.is_new
-    recall.is_new = False
+    for layer in range(FORCE_LAYERS):
+        first, near, is_new = FIRST_OF_MEMORY + 3 * layer, recall.near[layer], True
+        for a in range(3):
+            is_new &= expected.low[first + a] == expected.high[first + a] == 0
+        if near == NO_CELL:
+            recall.gates[layer] = max(recall.gates[layer] - dt / FADE_S, 0.0)
+        elif near != recall.source[layer]:
+            recall.source[layer], is_new = near, True
+        cell, gate = recall.source[layer], recall.gates[layer]
+        is_new &= gate > 0
+        for a in range(3):
+            expected.low[first + a] = gate * cells.bounds[cell, 0, a]
+            expected.high[first + a] = gate * cells.bounds[cell, 1, a]
+            for j in range(arm.n if is_new else 0):
+                expected.column[first + a, j] = cells.table[cell, a, j]
+        expected.fresh |= is_new
 
 
 @compiled
-def raise_to_floors(
-    arm: Arm, cells: Cells, recall: Recall, thresholds: Thresholds, dt: float
-) -> None:
-    fade = 1.0 - gain(PEAK_FADE_RATE, dt)
+def follow_floors(arm: Arm, cells: Cells, recall: Recall, dt: float) -> None:
+    fade, cell = 1.0 - gain(PEAK_FADE_RATE, dt), recall.near[Layer.FLOORS]
     for band in range(BANDS):
         for j in range(arm.n):
-            floor = cells.floors[recall.floored, band, j] if recall.floored >= 0 else 0.0
-            floor = recall.floors[band, j] = larger(floor, fade * recall.floors[band, j])
+            floor = cells.table[cell, band, j] if cell != NO_CELL else 0.0
+            recall.floors[band, j] = larger(floor, fade * recall.floors[band, j])
+
+
+@compiled
+def raise_to_floors(arm: Arm, recall: Recall, thresholds: Thresholds) -> None:
+    for band in range(BANDS):
+        for j in range(arm.n):
+            floor = recall.floors[band, j]
             thresholds.contact[band, j] = larger(thresholds.contact[band, j], floor)
             thresholds.collision[band, j] = larger(
-                thresholds.collision[band, j], floor / CONTACT_SHARE
+                thresholds.collision[band, j], floor * (1.0 / CONTACT_SHARE)
             )

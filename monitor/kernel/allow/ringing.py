@@ -1,13 +1,21 @@
-"""A push goes one way, and an arm's resonance swings both ways. So a swing raises a threshold."""
+"""A push goes one way, and an arm's resonance swings both ways. So a swing raises a threshold.
+
+So does a stream that is too slow for the filters to average the swings out as they learned to.
+"""
+
+import math
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import Record
 from torquewatch.monitor.kernel.allow.constants import (
+    MOST_SLOWER_RATIO,
     MOST_SWING_FACTOR,
+    PERIOD_RATE,
+    SLOWER_RATIO,
     SWING_FACTOR,
     SWING_FADE_RATE,
 )
-from torquewatch.monitor.kernel.detect.thresholds import Thresholds
+from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, FIRST_TAPPED_BAND, Observer, PerBand
 from torquewatch.monitor.kernel.maths import gain, larger
@@ -19,13 +27,28 @@ class Swings(Record):
 
     up: PerBand
     down: PerBand
+    period_s: float  # Lagged. A long step counts for more, as it does in the filters.
 
 
 @compiled
 def allow_ringing(
-    arm: Arm, clock: Clock, observer: Observer, swings: Swings, thresholds: Thresholds
+    arm: Arm,
+    tuning: Tuning,
+    clock: Clock,
+    observer: Observer,
+    swings: Swings,
+    thresholds: Thresholds,
 ) -> None:
     fade = 1.0 - gain(SWING_FADE_RATE, clock.dt)
+    swings.period_s += larger(gain(PERIOD_RATE, clock.dt), clock.dt / clock.age_s) * (
+        clock.dt - swings.period_s
+    )
+    is_slower = 0 < SLOWER_RATIO * tuning.period_s < swings.period_s
+    for band in range(FIRST_TAPPED_BAND, BANDS if is_slower else 0):
+        noisier = math.sqrt(min(swings.period_s / tuning.period_s, MOST_SLOWER_RATIO))
+        for j in range(arm.n):
+            thresholds.collision[band, j] *= noisier
+            thresholds.contact[band, j] *= noisier
     for band in range(FIRST_TAPPED_BAND, BANDS):
         for j in range(arm.n):
             residual, threshold = observer.residual[band, j], thresholds.collision[band, j]

@@ -10,32 +10,40 @@ from torquewatch.monitor.kernel.allow.budget import (
     price_thresholds,
 )
 from torquewatch.monitor.kernel.allow.ceiling import update_gains
-from torquewatch.monitor.kernel.allow.constants import FADE_S, REST_S
+from torquewatch.monitor.kernel.allow.constants import FADE_S, JUDGED_SPREAD, REST_S
 from torquewatch.monitor.kernel.allow.expected import (
-    SLOTS,
     WEIGHT,
-    Kind,
     explain,
-    is_due,
     open_fit,
     remember_amounts,
     set_load_columns,
-    set_place_columns,
+    set_profile_columns,
 )
 from torquewatch.monitor.kernel.allow.handover import follow_handover, resume_handover
 from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
-    follow_spread,
     follow_sudden_load,
     judge_handover,
     name_old_load,
     name_other_load,
     pause_handover,
-    set_excess_column,
 )
-from torquewatch.monitor.kernel.allow.memory import recall_cell, set_memory_columns
-from torquewatch.monitor.kernel.allow.places import choose_places, share_of_bounds
+from torquewatch.monitor.kernel.allow.memory import (
+    FORCE_LAYERS,
+    NO_CELL,
+    Layer,
+    follow_floors,
+    follow_trail,
+    recall_cells,
+    set_memory_columns,
+)
+from torquewatch.monitor.kernel.allow.places import OFF_THE_PATH
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, Allowance
+from torquewatch.monitor.kernel.allow.tracking import (
+    follow_load_bounds,
+    reweigh,
+    set_tracked_columns,
+)
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.kernel.state import KernelState, Setup
 from torquewatch.monitor.permit.causes import Cause, mask
@@ -45,36 +53,38 @@ CLAMPING = mask([Cause.COLLISION, Cause.PAYLOAD])
 
 
 @compiled
+def force_gate(setup: Setup, state: KernelState) -> float:
+    """Return, from 0 to 1, how far a force is expected."""
+    gates, profile_gate = state.recall.gates, state.expected.profile_gate
+    return float(max(1.0 * setup.work.profile_expects, profile_gate, gates[0], gates[1]))
+
+
+@compiled
 def expect_forces(setup: Setup, state: KernelState) -> None:
     """Call this between the prediction and the observer."""
     arm, links, handover, expected = setup.arm, state.links, state.handover, state.expected
     work, drives, observer, dt = setup.work, state.drives, state.observer, state.clock.dt
-    recall = state.recall
-    if work.profile_expects and not expected.active:
-        choose_places(arm, work, state.sample, state.stations, expected, 0.0)
+    recall, tracked, gate = state.recall, state.tracked, force_gate(setup, state)
+    follow_trail(arm, state.sample, recall, is_open(state.events, Cause.COLLISION))
     if handover.left_s <= 0:
         handover.rested_s += dt
-    if not (is_due(expected, handover) or recall.gate > 0 or state.excess.spread_kg > 0):
+    if not (gate > 0 or handover.left_s > 0 or handover.reverted or tracked.is_on):
         for j in range(arm.n if expected.active else 0):
             observer.explained[j] = expected.widening[j] = 0.0
         expected.active = False
         return
     if not expected.active:
         open_fit(arm, expected)
-        recall.is_new, state.excess.begun = recall.gate > 0, False
+        tracked.begun = False
     set_load_columns(arm, setup.drives, links, handover, expected, dt)
-    for slot in range(SLOTS):
-        if not expected.wanted[slot]:
-            expected.gate[slot] = max(expected.gate[slot] - dt / FADE_S, 0.0)
-    for slot in range(SLOTS):
-        place, gate = work.places[expected.place[slot]], share_of_bounds(work, expected, slot)
-        set_place_columns(arm, links, place, expected, slot, gate, dt)
-        if expected.wanted[slot]:
-            is_press = place.kind == Kind.PRESS
-            expected.widened_for = Allowance.PRESS.value if is_press else Allowance.TAUGHT.value
+    set_profile_columns(arm, work, links, expected, dt)
     set_memory_columns(arm, setup.cells, recall, expected, dt)
-    set_excess_column(arm, work, links, handover, state.excess, expected, dt)
-    if recall.is_near:
+    set_tracked_columns(arm, work, links, handover, tracked, expected, dt)
+    if recall.near[Layer.TAUGHT] != NO_CELL:
+        expected.widened_for = Allowance.TAUGHT.value
+    elif work.profile_expects:
+        expected.widened_for = Allowance.PRESS.value
+    elif recall.near[Layer.WORK] != NO_CELL:
         expected.widened_for = Allowance.MEMORY.value
     noise = state.thresholds.collision[Band.STEADY]
     explain(
@@ -87,7 +97,7 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
         expected,
         noise,
         state.clock,
-        recall.gate,
+        gate,
     )
 
 
@@ -107,8 +117,9 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     if is_over and handover.paused:
         allowed = state.thresholds.collision[Band.STEADY]
         pause_handover(arm, handover, expected, allowed, has_loads)
-    # Where the load varies, nothing tells a light part from none.
-    is_judged = is_over and handover.judged and state.excess.spread_kg == 0
+    # Where the load varies much, nothing tells a light part from none.
+    spread_kg = max(-state.tracked.bounds[0, 0], state.tracked.bounds[1, 0])
+    is_judged = is_over and handover.judged and spread_kg <= JUDGED_SPREAD * abs(handover.load[0])
     stays = is_judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(arm, work, links, drives, handover, expected, events, has_loads)
@@ -120,7 +131,7 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
     """Call this after detection. `tick_s` is the time since the last tick, if this is one."""
     arm, work, sample, links = setup.arm, setup.work, state.sample, state.links
     drives, observer, stations, events = state.drives, state.observer, state.stations, state.events
-    has_loads = work.level_count > 1 and not stations.loads_told
+    has_loads = work.level_count > 1 and not (stations.loads_told or work.has_range)
     _follow_handover(setup, state, has_loads)
     if has_loads and (tick_s or not stations.load_known):
         allowed = state.thresholds.collision[Band.STEADY]
@@ -131,11 +142,28 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
         else:
             stations.matching_s = 0.0
     if tick_s:
-        choose_places(arm, work, sample, stations, state.expected, tick_s)
-        recall_cell(arm, setup.cells, sample, stations.velocity, state.recall)
-        if state.recall.is_near and not stations.current:
-            stations.current = setup.cells.place[state.recall.cell]
-        follow_spread(work, links, state.handover, stations, state.excess, tick_s)
+        _follow_memory(setup, state, tick_s)
+        handover, tracked = state.handover, state.tracked
+        follow_load_bounds(work, links, handover, stations, tracked, sample.speed, tick_s)
+        is_free = handover.left_s <= 0 and force_gate(setup, state) == 0 and not events.open
+        if tracked.doubt_kg > 0 and is_free:
+            reweigh(tracked, state.expected, sample.speed, tick_s)
+
+
+@compiled
+def _follow_memory(setup: Setup, state: KernelState, tick_s: float) -> None:
+    cells, recall, stations = setup.cells, state.recall, state.stations
+    stations.current = stations.visited
+    if not cells.count:
+        return
+    recall_cells(setup.arm, cells, state.sample, recall, setup.work.profile_expects, tick_s)
+    follow_floors(setup.arm, cells, recall, tick_s)
+    for layer in range(FORCE_LAYERS):
+        cell = recall.near[layer]
+        if cell != NO_CELL and (layer == Layer.TAUGHT or not stations.current):
+            stations.current = cells.place[cell]
+    if recall.astray_s > FADE_S and not stations.current:
+        stations.current = OFF_THE_PATH
 
 
 @compiled
@@ -155,11 +183,10 @@ def add_up_allowances(setup: Setup, state: KernelState, tick_s: float) -> None:
     update_gains(arm, budget.levers, state.ceiling)
     contact_stops = bool(setup.stopping >> Cause.CONTACT & 1)
     price_thresholds(arm, setup.tuning, observer, thresholds, state.recall, budget, contact_stops)
-    budget.spread_kg = state.excess.spread_kg
     remember_amounts(state.expected, sample.speed, tick_s)
     add_up(
         arm,
-        setup.work,
+        state.tracked,
         state.handover,
         state.expected,
         state.drives,

@@ -2,7 +2,7 @@
 
 from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.kernel.allow.constants import CREEP_WEIGHT
-from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives, Term
+from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Links
 from torquewatch.monitor.kernel.estimate.observer import Observer
 from torquewatch.monitor.kernel.intake.sample import CurrentSample
@@ -16,7 +16,7 @@ def centred_residual(sample: CurrentSample, drives: Drives, j: int) -> float:
 
 @compiled
 def stiction_range(drives: Drives, j: int, slack: float) -> tuple[float, float]:
-    creep = CREEP_WEIGHT * drives.terms[Term.DAHL_FINE, j]
+    creep = CREEP_WEIGHT * drives.creep[j]
     return slack * (larger(creep, 0.0) - 1.0), slack * (1.0 - larger(-creep, 0.0))
 
 

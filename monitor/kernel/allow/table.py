@@ -17,9 +17,11 @@ from torquewatch.monitor.kernel.allow.constants import (
     HALTING_S,
     JOLT_SCALES,
     MAX_BLIND_S,
+    MOST_SLOWER_RATIO,
     MOST_SWING_FACTOR,
     RECALL_RAD,
     RECOVERY_THRESHOLDS,
+    SLOWER_RATIO,
     UNHANDED_S,
     UNKNOWN_INERTIA,
     WAKING_S,
@@ -109,9 +111,9 @@ class Allowance(IntEnum):
     PRESS = (
         8,
         "the tool may press here",
-        "The bounds of one press",
-        f"In its station or profile, and a fading {FADE_S} s",
-        "A press station, or a profile with `expect_n`",
+        "The bounds of the profile",
+        f"For the profile's `max_s`, and a fading {FADE_S} s",
+        "A profile with `expect_n` or `expect_nm`",
     )
     TAUGHT = (
         9,
@@ -130,9 +132,9 @@ class Allowance(IntEnum):
     VARYING = (
         11,
         "the load varies from part to part",
-        "The range of the parts in calibration",
-        "While such a part is held",
-        "A pick station or a signal whose parts varied",
+        "The range of the parts in calibration, or `payload.range_kg`",
+        "While such a part is held, or until an adopted load is weighed again",
+        "Parts that varied, that setting, or a load adopted where a force was expected",
     )
     GUIDING = (
         12,
@@ -162,22 +164,29 @@ class Allowance(IntEnum):
         WHILE_IT_LASTS,
         "The residual has just swung the other way",
     )
-    SETTLING = (
+    SLOW_STREAM = (
         16,
+        "",
+        f"{MOST_SLOWER_RATIO**0.5:g} times the thresholds of the quick bands",
+        WHILE_IT_LASTS,
+        f"Samples come at least {SLOWER_RATIO} times as far apart as in calibration",
+    )
+    SETTLING = (
+        17,
         "",
         "The quick bands are not watched",
         f"{SETTLING_S} s, and {MAX_BLIND_S} s in all with the drives' changes",
         "The filters have started again",
     )
     FAINT = (
-        17,
+        18,
         "",
         f"A load of {FAINT_SHARE:.0%} of the threshold does not bar a reset",
         "After a stop",
         f"It has been steady for {FAINT_S} s",
     )
     RECOVERY = (
-        18,
+        19,
         "",
         f"{RECOVERY_THRESHOLDS:g} thresholds and stiction more than at the stop",
         "`recovery.max_s`",

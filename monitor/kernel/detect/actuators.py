@@ -154,6 +154,8 @@ def check_weak_drive(
     threshold = thresholds.collision[Band.STEADY, j]
     residual = observer.external[j]
     model = actuators.smooth_tau[j] + residual
+    if abs(model) < observer.slack[j]:
+        return  # That is only stiction, which does keep in step with a push.
     actuators.weak_s += dt
     actuators.weak_p += dt * model
     actuators.weak_pp += dt * model * model

@@ -61,6 +61,8 @@ RULED_OUT = 4.0
 MOST_MISFIT = 100.0
 # A force is resolved if its standard error, with that of its place, is within this share.
 RESOLVED_SHARE = 0.5
+# Stiction may be this share of its torque at most, which makes it err by up to a third.
+STICTION_SHARE = 0.125
 # It must also have a lever of this share of the reach. One that passes nearer to every axis is
 # mostly borne by the structure, and a twist of the tool would read as a great force.
 LEVER_SHARE = 0.15

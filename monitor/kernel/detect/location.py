@@ -21,6 +21,7 @@ from torquewatch.monitor.kernel.detect.constants import (
     RETELL_S,
     RULED_OUT,
     SHAKE_SHARE,
+    STICTION_SHARE,
     TOOL_SHARE,
 )
 from torquewatch.monitor.kernel.detect.contact import TOUCH_CAUSES
@@ -151,6 +152,20 @@ def _resolved_force(
 
 
 @compiled
+def _outweighs_stiction(arm: Arm, observer: Observer, torque: Array) -> bool:
+    """A standing joint's friction helps its servo at first, and hinders it once that pushes back.
+
+    Nothing tells which it does at the peak, so the most loaded joint must bear far more.
+    """
+    most, slack = 0.0, 0.0
+    for j in range(arm.n):
+        size = abs(torque[j]) * (arm.reach_m if arm.slides[j] else 1.0)
+        if size > most:
+            most, slack = size, observer.slack[j] * size / abs(torque[j])
+    return bool(slack <= STICTION_SHARE * most)
+
+
+@compiled
 def _locate(
     arm: Arm,
     fitting: WrenchFitting,
@@ -213,7 +228,8 @@ def follow_touch(
         if touch.link != NO_JOINT and touch.on_tool != 1:
             _whiten(arm, fitting, observer, touch)
             torque = sensor.body_torque if sensor.in_use else observer.felt
-            touch.peak_force_n = _resolved_force(arm, fitting, links, torque, wrench.work, touch)
+            force_n = _resolved_force(arm, fitting, links, torque, wrench.work, touch)
+            touch.peak_force_n = force_n if _outweighs_stiction(arm, observer, torque) else 0.0
     if touch.on_tool == 1 and sensor.in_use and wrench.force_n > touch.peak_force_n:
         touch.peak_force_n = wrench.force_n
         touch.push[0], touch.push[1], touch.push[2] = row(wrench.value, 0)

@@ -24,6 +24,7 @@ GRAVITY_UNKNOWNS = 6 * MAX_JOINTS
 
 class Tuning(Record):
     is_learned: bool  # Otherwise no motion is covered, and its widening is part of the defaults.
+    period_s: float  # Of the samples that it was learned on, or 0.
     band_on: Annotated[Array, BANDS]
     slopes: Annotated[Array, BANDS, FEATURES, MAX_JOINTS]
     contact_floor: PerBand  # [N m]

@@ -8,6 +8,8 @@ Calibrations are fitted through the first two groups, so a change there needs a 
 COULOMB_SPEED, SOFT_COULOMB_SPEED = 0.003, 0.05
 # Each Dahl state reverses over its own distance [rad], and the finer ones fade at rest.
 DAHL_DISTANCES, DAHL_FADE_RATES = (2e-5, 2e-4, 2e-3), (1.0, 0.3, 0.0)
+# A lag and a play keep an encoder's noise from counting as a creep.
+CREEP_RATE, CREEP_PLAY_RAD = 30.0, 5e-6
 # A joint that has broken away has its sliding friction about 30 ms later.
 STICKING_FADE_RATE = 30.0
 # These bracket a cobot's first resonance, above which the link does not follow the motor.

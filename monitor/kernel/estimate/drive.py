@@ -11,6 +11,8 @@ from torquewatch.monitor.build.jit import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.constants import (
     COULOMB_SPEED,
+    CREEP_PLAY_RAD,
+    CREEP_RATE,
     DAHL_DISTANCES,
     DAHL_FADE_RATES,
     FLEX_RATES,
@@ -84,6 +86,8 @@ class DriveModel(Record):
 class Drives(Record):
     terms: Annotated[Array, TERMS, MAX_JOINTS]
     sticking: PerJoint  # From 0 while it slides to 1 at rest.
+    creep: PerJoint  # From -1 to 1, the way that it surely creeps.
+    crept: Annotated[Array, 3, MAX_JOINTS]  # By its position: a lag, a play, and the way back.
     friction: PerJoint  # [N m]
     flex: PerJoint  # [N m]
     inertia: PerJoint  # What accelerates links and rotor [N m].
@@ -102,6 +106,25 @@ def restart_drives(arm: Arm, sample: CurrentSample, links: Links, drives: Drives
         if abs(sample.dq[j]) > SLIDING_RAD_S + NOISE_SIGMAS * arm.velocity_noise[j]:
             for k in range(len(DAHL_DISTANCES)):
                 drives.terms[FIRST_DAHL + k, j] = math.copysign(1.0, sample.dq[j])
+
+
+@compiled
+def _follow_creep(drives: Drives, j: int, step: float, is_sliding: bool, dt: float) -> None:
+    """A servo that hunts slips, and then creeps back while its filtered velocity still points on.
+
+    So the velocity tells the way of a creep only for as long as the position does not go back.
+    """
+    crept, by_velocity = drives.crept, drives.terms[Term.DAHL_FINE, j]
+    if is_sliding:
+        crept[0, j] = crept[1, j] = crept[2, j] = 0.0
+        drives.creep[j] = by_velocity
+        return
+    lagged = gain(CREEP_RATE, dt) * (crept[0, j] + step)
+    play = clip(crept[1, j] + lagged, -CREEP_PLAY_RAD, CREEP_PLAY_RAD)
+    moved, way = crept[1, j] + lagged - play, math.copysign(1.0, by_velocity)
+    crept[0, j], crept[1, j] = crept[0, j] + step - lagged, play
+    back = clip(-way * (crept[2, j] + moved), 0.0, CREEP_PLAY_RAD)
+    crept[2, j], drives.creep[j] = -way * back, (1.0 - back / CREEP_PLAY_RAD) * by_velocity
 
 
 @compiled
@@ -131,6 +154,7 @@ def _friction_terms(
             terms[FIRST_DAHL + k, j] = (terms[FIRST_DAHL + k, j] * distance + v * dt) / (
                 distance * (1.0 + DAHL_FADE_RATES[k] * dt) + speed * dt
             )
+        _follow_creep(drives, j, sample.step[j], speed > SLIDING_RAD_S, dt)
         terms[Term.LOAD, j] = sliding * abs(links.gravity[j])
         terms[Term.DAHL_LOAD, j] = terms[Term.DAHL_MEDIUM, j] * abs(links.gravity[j])
         terms[Term.SIGNED_LOAD, j] = sliding * links.gravity[j]

@@ -18,7 +18,7 @@ from torquewatch.monitor.kernel.estimate.constants import (
     OBSERVER_RATE,
     STEADY_RATE,
 )
-from torquewatch.monitor.kernel.estimate.drive import Drives, Term
+from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.maths import clip, gain, larger
 from torquewatch.monitor.permit.freshness import Clock
@@ -83,7 +83,7 @@ def observe(
         raw = observer.raw[j]
         observer.external[j] += quick_gain * (raw - observer.external[j])
         # Detection assumes the most forgiving stiction. A force wants the likeliest.
-        held = drives.sticking[j] * observer.stiction[j] * drives.terms[Term.DAHL_FINE, j]
+        held = drives.sticking[j] * observer.stiction[j] * drives.creep[j]
         likeliest = observer.centred[j] + held
         observer.felt[j] += quick_gain * (likeliest - observer.felt[j])
         observer.settling[j] += steady * (observer.external[j] - observer.settling[j])

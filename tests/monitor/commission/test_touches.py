@@ -8,12 +8,12 @@ import pytest
 
 from tests.support import causes, events_in
 from torquewatch import InputError, Monitor, Settings, load_robot
-from torquewatch.config.calibration_report import Touch
+from torquewatch.config.calibration_report import PlantedPushes, Touch
 from torquewatch.monitor.arm.model import nominal_model
 from torquewatch.monitor.commission.assess.own_work import OwnWork
 from torquewatch.monitor.commission.calibrate.readiness import readiness
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
-from torquewatch.monitor.commission.calibrate.touches import find_touches
+from torquewatch.monitor.commission.calibrate.work import separate_work
 from torquewatch.monitor.commission.fitting.stretches import near_contact
 from torquewatch.offline.opening import read_whole
 from torquewatch.records import Recording
@@ -26,7 +26,7 @@ def pushed(recording, starts_s, seconds, torque_nm=12):
 
 
 def touches_in(recordings, robot):
-    return find_touches(recordings, nominal_model(robot, Settings()))
+    return separate_work(recordings, nominal_model(robot, Settings()), Settings()).touches
 
 
 def real(data, arm, pattern="calibrate*.csv"):
@@ -63,6 +63,16 @@ def test_a_recording_with_too_little_left_is_refused(arm, robot):
     [
         ({}, True, "--shadow"),
         ({"usable_s": 59.0}, False, "two minutes"),
+        (
+            {"planted": PlantedPushes(count=9, missed=4, median_n=9, nine_in_ten_n=9)},
+            False,
+            "poses",
+        ),
+        (
+            {"touches": [Touch(recording="log", start_s=0, end_s=1, stops=True)] * 5},
+            False,
+            "repeat",
+        ),
         ({"mistakes": ["sign of elbow"]}, False, "doctor"),
         ({"touches": [Touch(recording="log", start_s=0, end_s=10)]}, True, "those times"),
         ({"touches": [Touch(recording="log", start_s=0, end_s=90)]}, False, "new recording"),

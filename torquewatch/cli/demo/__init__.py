@@ -28,7 +28,7 @@ from torquewatch.link import DEMO_SOCKET, socket_path
 from torquewatch.loading import load_robot
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.setup.places import allowance, title
+from torquewatch.monitor.events.places import allowance, title
 from torquewatch.terminal import show, tell
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan

@@ -19,8 +19,8 @@ from torquewatch.monitor.commission.calibrate.readiness import (
 )
 from torquewatch.monitor.commission.fitting.stretches import Stretch, all_stretches
 from torquewatch.monitor.core import Monitor
+from torquewatch.monitor.events.places import STATIONS_FOUND, in_words, seen_in_words
 from torquewatch.monitor.kernel.estimate.drive import Term
-from torquewatch.monitor.setup.places import STATIONS_FOUND, in_words
 from torquewatch.offline.opening import LoadedLogs
 from torquewatch.offline.report import figures
 from torquewatch.offline.report.markup import (
@@ -60,6 +60,7 @@ def commissioning_report(
         *_summary(calibration),
         *_stopping_force(work, loaded.settings.detection.threshold_scale),
         *(_stations(calibration.work, recordings, monitor.model) if calibration.work else ()),
+        *(paragraph(seen_in_words(one)) for one in calibration.report.profiles or ()),
         *_accuracy(calibration, seen, monitor.model),
         heading("Friction"),
         paragraph("Dots are the torque that is left for friction while the joint slides."),

@@ -15,7 +15,7 @@ from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import inside
 from torquewatch.monitor.commission.fitting.stretches import BIN_S, Stretch
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.setup.places import kind_of
+from torquewatch.monitor.events.places import kind_of
 from torquewatch.records import Array, Recording
 from torquewatch.terminal import printable
 
