@@ -201,6 +201,8 @@ class Commands:
         state, model = self._state, self.in_force.model
         if not is_open(state.events, Cause.PAYLOAD):
             return "No payload change is open."
+        if model.lacks_payload:
+            return "Set this load in the controller, since its torques lack the payload's weight."
         payload = model.robot.payload_of(model.robot.about_tip(model.held) + state.payload.named)
         if refusal := self.in_force.ceilings.refuse_payload(payload):
             return refusal

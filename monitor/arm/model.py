@@ -11,9 +11,10 @@ from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
 from torquewatch.config.settings import LacksGravity, Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
+from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.kernel.estimate.constants import COULOMB_SPEED, SOFT_COULOMB_SPEED
 from torquewatch.monitor.kernel.estimate.drive import FIRST_RIPPLE, LOAD_RIPPLE_TERMS, TERMS, Term
-from torquewatch.records import Array, Payload
+from torquewatch.records import Array, Payload, Recording
 
 if TYPE_CHECKING:
     from torquewatch.monitor.arm.rigid import RigidBody
@@ -121,6 +122,22 @@ class Model:
             friction=self.sliding_friction(dq, gravity),
             offset=self.drive[Term.OFFSET] + 0 * q,
         )
+
+    def with_signalled_weight(self, log: Recording) -> Array:
+        """Return its torques as if they lacked no more than `omitted`, whatever it signals."""
+        if log.payload_kg is None or not self.lacks_payload:
+            return log.tau
+        more_kg = np.nan_to_num(log.payload_kg - self.payload.mass_kg)[:, None]
+        return log.tau + more_kg * gravity_torques(
+            self.robot, self.per_kg, self.gravity_m_s2, log.q
+        )
+
+    def with_gravity(self, log: Recording) -> Array:
+        """Return its whole torques, which the peak limits apply to."""
+        if not self.torque_lacks_gravity:
+            return log.tau
+        weight = gravity_torques(self.robot, self.omitted, self.gravity_m_s2, log.q)
+        return self.with_signalled_weight(log) + weight
 
     def sliding_friction(self, dq: Array, gravity: Array) -> Array:
         """Return the friction that the kernel's terms settle to at a steady speed."""

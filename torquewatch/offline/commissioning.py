@@ -98,6 +98,8 @@ def without_the_work(
     """A process force can pass for a wrong gain. A real mistake shows without the work too."""
     if not (checkup and checkup.findings and separated.has_work):
         return checkup
+    if any(one.code is Code.GRAVITY_MISSING for one in checkup.findings):
+        return checkup  # Without its loads, a log cannot show whose weight it lacks.
     return try_examining(replace(loaded, recordings=separated.recordings)) or checkup
 
 

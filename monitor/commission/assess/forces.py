@@ -78,8 +78,7 @@ def at_rest(model: Model, q: Array, seconds: float, period_s: float) -> Recordin
     t = np.arange(0, LEAD_IN_S + seconds, period_s)
     still = np.zeros((len(t), len(q)))
     holding = model.torque(q, still[0], still[0]).total
-    if model.torque_lacks_gravity:
-        holding -= model.rigid.regressor(q, still[0], still[0]) @ model.robot.inertial.ravel()
+    holding -= model.rigid.regressor(q, still[0], still[0]) @ model.omitted.ravel()
     return Recording("at rest", t, q + still, still, holding + still)
 
 

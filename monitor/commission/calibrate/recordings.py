@@ -197,7 +197,9 @@ def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool)
 
 def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:
     """The limits must allow for the loads that were taken off the torques."""
-    torques = [log.tau[one.usable] for log, one in zip(given, fit.surveys, strict=True)]
+    torques = [
+        fit.model.with_gravity(log[one.usable]) for log, one in zip(given, fit.surveys, strict=True)
+    ]
     return np.asarray(np.abs(np.concatenate(torques)).max(axis=0))
 
 

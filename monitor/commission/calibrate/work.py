@@ -54,6 +54,7 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     has_signals = any(values is not None and np.ptp(np.nan_to_num(values)) for values in signals)
     recordings = in_own_order(recordings)
     labels = [recording.contact for recording in recordings]
+    recordings = [replace(log, tau=nominal.with_signalled_weight(log)) for log in recordings]
     wholes = _wholes([_without_profiles(log, settings) for log in recordings], nominal)
     route, bins = Route(wholes, nominal), bins_of(wholes, nominal)
     moves = weigh_moves(bins, nominal) if settings.work.stations else None

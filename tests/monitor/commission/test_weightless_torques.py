@@ -1,18 +1,19 @@
 """A controller that takes the arm's weight off its torques, and perhaps its set payload's too."""
 
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from msgspec.structs import replace as with_fields
 
 from tests.production.cell import CYCLE_S, Cell
-from tests.support import causes
-from torquewatch import Settings, load_calibration, load_robot, replay, settings_from
+from tests.support import causes, events_in
+from torquewatch import Monitor, Settings, load_calibration, load_robot, replay, settings_from
 from torquewatch.monitor.arm.model import nominal_model
-from torquewatch.offline.commissioning import examine
+from torquewatch.offline.commissioning import examine, separate
 from torquewatch.offline.opening import read_whole
-from torquewatch.records import Payload
+from torquewatch.records import Notice, NoticeKind, Payload, Recording
 
 WAYS = [True, "with_payload"]
 
@@ -67,6 +68,15 @@ def test_a_push_on_a_carried_part_is_still_felt(robot, calibration, model, picks
     assert (log["payload_kg"][row], causes(events)) == (1.0, ["collision"])
 
 
+def test_the_weight_that_is_missing_is_given_back_for_a_calibration(robot, model, picks):
+    settings = settings_from({"robot": {"torque_lacks_gravity": "with_payload"}})
+    loaded = read_whole(read_as("with_payload", model, picks), robot, settings)
+    whole = nominal_model(robot, settings).with_gravity(loaded.recordings[0])
+    assert whole == pytest.approx(picks["tau"], abs=1e-5)
+    (bare,), (usual,) = (separate(one).unmarked for one in (loaded, read_whole(picks, robot, None)))
+    assert bare.tau + weight(model, bare.q) == pytest.approx(usual.tau, abs=1e-3)
+
+
 def mend(robot, log, settings):
     checkup = examine(read_whole(log, robot, settings_from(settings)))
     return tomllib.loads(checkup.lines), "lack a payload's weight" in " ".join(checkup.unknown)
@@ -97,3 +107,13 @@ def test_the_doctor_tells_which_on_a_real_arm_or_says_that_it_cannot(data, way, 
     is_unknown = not tool_kg + part_kg
     assert mend(robot, arrays, tool) == (lines, is_unknown)
     assert mend(robot, arrays, tool | lines) == ({}, is_unknown)
+
+
+def test_a_load_that_the_controller_does_not_know_of_cannot_be_adopted(
+    arm, robot, calibration, model
+):
+    monitor = Monitor(robot, with_fields(calibration, torque_lacks_gravity="with_payload"))
+    arm.carry(1.5)
+    log = Recording.of("loaded", arm.record(6))
+    assert "payload" in causes(events_in(replace(log, tau=log.tau - weight(model, log.q)), monitor))
+    assert "in the controller" in monitor.apply(Notice(NoticeKind.ADOPT_PAYLOAD))
