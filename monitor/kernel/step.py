@@ -139,7 +139,7 @@ def _observe(setup: Setup, state: KernelState, refresh: bool) -> bool:
     update_features(arm, clock, sample, links, drives, observer, features)
     widen(arm, setup.coverage, clock, sample, state.handover, state.expected, features, thresholds)
     update_thresholds(arm, setup.tuning, drives, state.adaptation, features, thresholds)
-    allow_ringing(arm, setup.tuning, clock, observer, state.swings, thresholds)
+    allow_ringing(arm, setup.tuning, clock, observer, state.swings, thresholds, works)
     weigh_evidence(arm, setup.tuning, observer, thresholds)
     if setup.cells.count:
         raise_to_floors(arm, state.recall, thresholds)

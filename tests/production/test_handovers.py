@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.motions import PERIOD_S, lowering, ramp, signalled, standing_on, swinging
-from tests.production.cell import CYCLE_S, PRESSING_S
+from tests.production.cell import CYCLE_S, PRESSING_S, wired
 from tests.squeezes import pushed, twin_of
 from tests.support import causes, events_in, stops
 from torquewatch import Monitor
@@ -85,6 +85,28 @@ def test_a_long_wait_for_a_part_that_lies_on_its_tray_stops_nothing(cell, robot,
     cell.grips = True
     cell.run_to(PICK_S + 2.5)
     assert (cell.stops(monitor), monitor.held_kg) == ([], pytest.approx(PART_KG, abs=0.1))
+
+
+@pytest.mark.parametrize("announce", [False, True], ids=["found", "announced"])
+@pytest.mark.parametrize("at_s", [PICK_S, DROP_S], ids=["pick", "drop"])
+def test_the_gripper_may_act_after_a_long_pause_before_the_arm_moves(
+    cell, robot, found, announced, at_s, announce
+):
+    halted_at(cell, at_s - 0.26)
+    assert cell.holds_part == (at_s == DROP_S)
+    cell.run_for(11)
+    cell.permit = True
+    cell.run_to(at_s + 2)
+    monitor = Monitor(robot, announced, wired()) if announce else Monitor(robot, found)
+    assert cell.stops(monitor, announce=announce) == []
+
+
+def test_after_a_long_wait_a_lean_is_not_taken_for_the_part(cell, robot, found):
+    cell.grips = False
+    log = standing_on(halted_at(cell, PICK_S), 16)
+    force_n = ramp(log, PICK_S + 12, 5, -UP, 1.2 * PART_N)
+    first, *_ = stops(events_in(pushed(robot, log, force_n), Monitor(robot, found)))
+    assert PICK_S + 12 < first.start_s < PICK_S + 14.5
 
 
 def test_a_signalled_part_too_light_to_stop_a_standing_arm_may_be_waited_for(monitor):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from tests.motions import signalled, swinging
 from tests.production.cell import GUIDE, PRESS, PROFILES, wired
-from tests.support import causes, drive, latest, stops
-from torquewatch import InputError, Monitor
+from tests.support import causes, drive, events_in, latest, stops
+from torquewatch import InputError, Monitor, settings_from
 from torquewatch.hardware.sim.working_arm import PRESS_N, SPANS_S
 from torquewatch.records import Notice, NoticeKind
 
@@ -164,3 +165,14 @@ def test_a_value_that_the_settings_do_not_allow_is_refused(monitor, call):
     with pytest.raises(InputError):
         call(monitor)
     assert monitor.checkpoint() == before
+
+
+@pytest.mark.parametrize(
+    ("moment_nm", "expected"), [(3, []), (-3, ["collision"]), (8, ["collision"])]
+)
+def test_only_a_moment_within_the_bounds_is_expected(robot, calibration, moment_nm, expected):
+    screw = {"number": 1, "expect_nm": {"z": [0, 4]}}
+    monitor = Monitor(robot, calibration, settings_from({"profiles": {"screw": screw}}))
+    log = signalled(swinging(monitor.model, 2), profile=1.0)
+    log.tau[:, -1] -= moment_nm * np.clip(2 * (log.t - 0.5), 0, 1)
+    assert causes(events_in(log, monitor))[:1] == expected

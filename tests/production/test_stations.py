@@ -141,8 +141,11 @@ def test_a_replay_decides_as_the_loop_does(cell, robot, announced):
     assert [event for event in replayed if event.kind != "contact"] == live != []
 
 
-def test_announced_work_needs_no_stations(announced):
-    assert not announced.work or announced.work.stations == []
+def test_announced_work_needs_no_force_in_memory_and_its_bounds_are_told(announced):
+    (seen,) = announced.report.profiles
+    assert not announced.work.efforts
+    assert (seen.name, seen.force_n.z) == ("press", pytest.approx((-PRESS_N, 0), abs=3))
+    assert np.abs([seen.force_n.x, seen.force_n.y]).max() < 4
 
 
 def test_motion_without_work_has_no_stations(calibration):

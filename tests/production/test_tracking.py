@@ -49,7 +49,7 @@ def test_the_same_weight_stops_an_arm_that_is_under_way(ranged):
     assert first.start_s == pytest.approx(SWING_S / 2, abs=0.05)
 
 
-@pytest.mark.parametrize(("way", "least_n", "most_n"), [(DOWN, 2 * 9.81, 35), (-DOWN, 0, 15)])
+@pytest.mark.parametrize(("way", "least_n", "most_n"), [(DOWN, 2 * 9.81, 35), (-DOWN, 0, 18)])
 def test_a_lean_is_not_weighed_in_beyond_the_range(ranged, robot, way, least_n, most_n):
     log = standing_on(swinging(ranged.model, SWING_S), 9)
     first, *_ = stops(events_in(pushed(robot, log, ramp(log, 3, 5, way)), ranged))

@@ -11,7 +11,7 @@ from torquewatch.cli.common import given_settings, named_robot
 from torquewatch.cli.images import check_image_path
 from torquewatch.config.body import body_region
 from torquewatch.config.calibration import Calibration
-from torquewatch.config.settings import Load, Settings
+from torquewatch.config.settings import PayloadSettings, Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_output, write_table
 from torquewatch.loading import make_model, named_calibration
@@ -103,7 +103,9 @@ def _settings(args: Namespace) -> Settings:
     mass_kg, *centre = args.payload
     if mass_kg < 0 or len(centre) not in (0, 3):
         raise InputError("--payload", "it is no mass", "Give KG, or KG X Y Z in the tip's frame")
-    return replace(settings, payload=Load(mass_kg=mass_kg, centre_m=tuple(centre) or (0, 0, 0)))
+    return replace(
+        settings, payload=PayloadSettings(mass_kg=mass_kg, centre_m=tuple(centre) or (0, 0, 0))
+    )
 
 
 def _blind_spots(trial: Feasibility) -> list[str]:

@@ -25,6 +25,7 @@ from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, RECALL_RAD
 from torquewatch.monitor.kernel.allow.memory import MAX_CELLS
 from torquewatch.monitor.kernel.allow.places import MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import Band
+from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.records import Array, Mask
 
 STEP_S = 0.03
@@ -42,9 +43,9 @@ ALIKE = 0.5
 # A visit that is this many times the usual one, or unlike it, holds a touch as well.
 OUTLYING = 2.0
 # On the largest torque that was seen, and on what is then left in each band.
-HEADROOM, FLOOR_HEADROOM = 1.3, 1.8
+HEADROOM, FLOOR_HEADROOM = 1.25, 1.8
 # A force may act this share of itself to any side, on a tool that is this share of the reach long.
-# Stiction hides most of that, so a few dozen cycles need not show it.
+# While the arm all but stands, stiction hides that in most cycles.
 SIDE_SHARE, TOOL_SHARE = 0.12, 0.15
 MOST_COLUMNS = 3
 # Motion is a cycle if it spends this share of its time where it has been before.
@@ -69,6 +70,7 @@ class Path:
     watched_s: Array
     q: Array
     travel: Array
+    speed: Array
     torque: Array
     explained: Array
     peaks: Array
@@ -152,7 +154,10 @@ def learn_forces(model: Model, path: Path) -> list[Cell]:
 
 def with_side_forces(model: Model, left: Path) -> Path:
     """Return what the columns left, with peaks no lower than a force's usual turn would give."""
-    robot, rows = model.robot, np.flatnonzero(left.explained.any(axis=1))
+    robot, rows = (
+        model.robot,
+        np.flatnonzero(left.explained.any(axis=1) & (left.speed < UNDER_WAY_RAD_S)),
+    )
     if not len(rows):
         return left
     levers = torque_per_tool_wrench(robot, left.q[rows], (0.0, 0.0, 0.0))[..., :3]

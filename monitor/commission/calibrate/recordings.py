@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 import msgspec
 import numpy as np
 
-from torquewatch.config.calibration import Calibration, Thresholds, Tuning
+from torquewatch.config.calibration import BandTuning, Calibration, Thresholds, Tuning
 from torquewatch.config.calibration_report import Report
 from torquewatch.config.calibration_work import LearnedWork, Taught
 from torquewatch.config.settings import Settings
@@ -40,6 +40,8 @@ FROZEN_MARGIN = 2.0
 # The starts and stops at the stations are left out of the fit with the work, and no two parts are
 # the same. So thresholds widen by the share of the time that was left out, up to this.
 WORK_MARGIN = 0.2
+# The least contact threshold, as a share of a joint's stiction.
+WORK_STICTION = 0.7
 # Some controllers report a velocity that is noisier than their own positions imply.
 CLEARLY_QUIETER = 0.8
 
@@ -183,16 +185,20 @@ def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool)
     """The motion of the work has been seen too, and the memory holds the model's errors there."""
     seen = survey(whole, fit.model, estimate_velocity)
     stretches = [stretch for fold in deal(seen, estimate_velocity) for stretch in fold]
-    coverage, _ = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
+    coverage, stiction = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
     left_out = 1 - sum(one.usable_s for one in fit.surveys) / sum(one.usable_s for one in seen)
     turns, margin = [], 1 + float(np.clip(left_out, 0, WORK_MARGIN))
     for thresholds in fit.turns:
-        bands = {
-            name: msgspec.structs.replace(band, lone_factor=margin * (band.lone_factor or 1))
-            for name, band in thresholds.bands.items()
-        }
+        bands = {name: _widened(band, margin, stiction) for name, band in thresholds.bands.items()}
         turns.append(msgspec.structs.replace(thresholds, bands=bands, coverage=coverage))
     return replace(fit, turns=turns, surveys=seen)
+
+
+def _widened(band: BandTuning, margin: float, stiction: Array) -> BandTuning:
+    """Work changes its pace and its loads, so no lighter touch can be told from friction."""
+    floor = np.maximum(band.contact_floor, WORK_STICTION * stiction)
+    factor = margin * (band.lone_factor or 1)
+    return msgspec.structs.replace(band, lone_factor=factor, contact_floor=floor.tolist())
 
 
 def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:

@@ -47,11 +47,14 @@ def path_of(
             usable &= ~near_contact(clock_s, recording.contact)
         watched_s = clock_s[0] + np.cumsum(np.diff(clock_s, prepend=clock_s[0]) * usable)
         steps = np.flatnonzero(np.diff(clock_s // cycle.STEP_S, prepend=-1))
-        q, travel, torque, explained, peaks, bars = signals
+        speed, q, travel, torque, explained, peaks, bars = signals
         kept = np.logical_and.reduceat(usable, steps)
         peaks = np.maximum.reduceat(peaks, steps)
-        at_steps = (values[steps] for values in (clock_s, watched_s, q, travel, torque, explained))
-        by_step = *at_steps, peaks, bars[steps]
+        at_steps = (values[steps] for values in (clock_s, watched_s, q, travel, speed))
+        # A mean, so that a vibration does not widen the bounds of a force.
+        counts = np.diff(steps, append=len(q))[:, None]
+        means = (np.add.reduceat(values, steps) / counts for values in (torque, explained))
+        by_step = *at_steps, *means, peaks, bars[steps]
         parts.append([values[kept] for values in by_step])
     return cycle.Path(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -65,7 +68,7 @@ def _traced(monitor: Monitor, recording: Recording, scale: float) -> list[np.nda
         usable = (seen.settled > 0) & (seen.muted == 0) & (seen.guided == 0)
         by_joint = (seen[name][:, :n].copy() for name in names)
         peaks, bars = np.abs(seen.residual[..., :n]), seen.contact[..., :n] / scale
-        blocks.append([usable, *by_joint, peaks.astype("f4"), bars.astype("f4")])
+        blocks.append([usable, seen.speed.copy(), *by_joint, peaks.astype("f4"), bars.astype("f4")])
 
     monitor.run(recording, keep, skips_contacts=True)
     return list(map(np.concatenate, zip(*blocks, strict=True)))
@@ -94,8 +97,10 @@ class Rehearsal:
             left = path_of(recordings, robot, self._having(bare, forces), settings, 1.0, labels)
             self._left = cycle.with_side_forces(self._model, left)
         self.calibration = self.without(bare, [])
-        if self._remembers and (path := cycle.learn_path(self._model, self._path)):
-            work = replace(self.calibration.work or LearnedWork(), path=path)
+        # Where nothing is remembered, nothing is lost by leaving the path.
+        work = self.calibration.work
+        if self._remembers and work and (path := cycle.learn_path(self._model, self._path)):
+            work = replace(work, path=path)
             self.calibration = replace(self.calibration, work=work)
 
     def without(self, bare: Calibration, spans: Sequence[Span]) -> Calibration:

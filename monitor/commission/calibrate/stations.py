@@ -55,12 +55,13 @@ def take_off_loads(
         if errors or not is_told:
             carried = loads.carried + empty_kg * np.append(1.0, declared - loads.centre)
             centre, held = loads.centre, bins.by_sample(carried[loads.carry], wholes)
-            stations = [] if is_told else _stations(loads, bins, wholes, route, nominal)
-            x, y, z = (robot.tip_in_last[:3, :3].T @ centre).round(3).tolist()
-            work = LearnedWork(centre_m=(x, y, z), loads=stations, signalled=errors)
-            warnings = [] if is_told else _warnings_on(loads, stations)
             for change in loads.changes:
                 unsure[change.recording][change.rows] = True
+        # A program that signals its loads may wait for longer at the stations.
+        stations = _stations(loads, bins, wholes, route, nominal)
+        x, y, z = (robot.tip_in_last[:3, :3].T @ loads.centre).round(3).tolist()
+        work = LearnedWork(centre_m=(x, y, z), loads=stations, signalled=errors)
+        warnings = [] if is_told else _warnings_on(loads, stations)
     recordings = [
         marked(_unloaded(whole, nominal, centre, own), rows)
         for whole, own, rows in zip(wholes, held, unsure, strict=True)

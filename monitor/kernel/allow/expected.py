@@ -109,7 +109,7 @@ def set_load_columns(
     arm: Arm, model: DriveModel, links: Links, handover: Handover, expected: Expected, dt: float
 ) -> None:
     most = allowed_share(handover)
-    expected.low[WEIGHT] = 1.0 * handover.reverted
+    expected.low[WEIGHT] = 1.0 * (handover.reverted and not handover.may_step)
     expected.high[WEIGHT] = expected.high[INERTIA] = most
     if most == 0:
         return
@@ -136,6 +136,8 @@ def set_load_columns(
 
 @compiled
 def set_profile_columns(arm: Arm, work: Work, links: Links, expected: Expected, dt: float) -> None:
+    if not (work.profile_expects or expected.profile_gate > 0):
+        return
     fading = max(expected.profile_gate - dt / FADE_S, 0.0)
     gate = expected.profile_gate = 1.0 if work.profile_expects else fading
     is_new, last = True, arm.n - 1

@@ -39,6 +39,8 @@ class Handover(Record):
     has_left: bool  # And has been under way since.
     paused: bool  # The clock ran out while the arm waited.
     reverted: bool  # Meanwhile all of the old load is expected, and no other share of it.
+    may_step: bool  # But it may still change to the new load, once and at once.
+    stepping_s: float
     begun: bool  # `expected` has taken it up.
     judged: bool
     suspect: bool  # The old load seemed to have stayed, but was too light to be sure of.
@@ -70,7 +72,7 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.suspect = handover.has_changed = False
     handover.paused = handover.reverted = handover.has_stood = handover.has_left = False
-    handover.clear_s = 0.0
+    handover.clear_s, handover.may_step = 0.0, False
 
 
 @compiled
@@ -83,9 +85,18 @@ def allowed_share(handover: Handover) -> float:
 
 @compiled
 def follow_handover(
-    handover: Handover, dt: float, share: float, speed: float, at_station: bool, collided: bool
+    handover: Handover,
+    dt: float,
+    share: float,
+    speed: float,
+    at_station: bool,
+    collided: bool,
+    varies: bool,
 ) -> bool:
-    """Return true at the one sample at which it is to be judged, or has been paused."""
+    """Return true at the one sample at which it is to be judged, or has been paused.
+
+    A load that `varies` is weighed as the arm moves off, and there is no more to wait for.
+    """
     handover.rested_s = 0.0
     handover.spent_s += dt
     handover.share += gain(SHARE_RATE, dt) * (share - handover.share)
@@ -98,7 +109,7 @@ def follow_handover(
     handover.has_changed |= handover.share < 1 - CLEAR_SHARE
     if is_open and not waits:
         stays = handover.optional and handover.share > 1 - CLEAR_SHARE
-        is_clear = handover.weighable and (handover.share < CLEAR_SHARE or stays)
+        is_clear = varies or (handover.weighable and (handover.share < CLEAR_SHARE or stays))
         handover.clear_s = handover.clear_s + dt if is_clear else 0.0
         if handover.clear_s >= CLEAR_S:
             handover.left_s = min(handover.left_s, FADE_S)

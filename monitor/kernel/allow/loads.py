@@ -11,6 +11,8 @@ from torquewatch.monitor.kernel.allow.constants import (
     LOAD_MISFIT_SHARE,
     MATCHING_S,
     OLD_LOAD_MISFIT,
+    STEP_S,
+    STEP_SHARE,
     SUDDEN_FADE_RATE,
     SUDDEN_SHARE,
     WEIGHABLE,
@@ -198,26 +200,55 @@ def seems_to_hold_another(
 
 
 @compiled
+def _misfits(
+    arm: Arm, handover: Handover, expected: Expected, allowed: Array
+) -> tuple[float, float]:
+    """Return what the old load and the new one leave unexplained, in thresholds squared."""
+    old = new = 0.0
+    for j in range(arm.n):
+        found = expected.left[j] + expected.amount[WEIGHT] * expected.column[WEIGHT, j]
+        old += (less_friction(expected, j, found + handover.weight[j]) / allowed[j]) ** 2
+        new += (less_friction(expected, j, found) / allowed[j]) ** 2
+    return old, new
+
+
+@compiled
 def pause_handover(
-    arm: Arm,
-    handover: Handover,
-    expected: Expected,
-    allowed: Array,
-    by_station: bool,
+    arm: Arm, handover: Handover, expected: Expected, allowed: Array, at_station: bool
 ) -> None:
     """Choose the one load that the waiting arm is watched with.
 
     That is the old one only if it explains the joints, and no real force could be taken for it:
     it is too light to stop the arm, or is a station's part that has not been seen to change hands.
     """
-    old = new = 0.0
-    for j in range(arm.n):
-        found = expected.found[j]
-        old += (less_friction(expected, j, found + handover.weight[j]) / allowed[j]) ** 2
-        new += (less_friction(expected, j, found) / allowed[j]) ** 2
-    is_unmoved = by_station and (handover.optional or not handover.has_changed)
-    handover.reverted = (is_unmoved or not handover.weighable) and old < min(new, OLD_LOAD_MISFIT)
+    old, new = _misfits(arm, handover, expected, allowed)
+    is_unmoved = at_station and (handover.optional or not handover.has_changed)
+    handover.reverted = (is_unmoved or not handover.weighable) and old <= min(new, OLD_LOAD_MISFIT)
     handover.left_s *= not handover.reverted
+    handover.may_step, handover.stepping_s = handover.reverted and is_unmoved, 0.0
+
+
+@compiled
+def follow_step(
+    arm: Arm, handover: Handover, expected: Expected, allowed: Array, dt: float
+) -> None:
+    """A program that goes on after a pause may work its gripper before it moves the arm."""
+    if handover.stepping_s > 0 or expected.amount[WEIGHT] < 1 - STEP_SHARE:
+        handover.stepping_s += dt
+    if handover.stepping_s >= STEP_S:
+        old, new = _misfits(arm, handover, expected, allowed)
+        handover.has_changed = new < min(old, OLD_LOAD_MISFIT)
+        handover.reverted, handover.may_step = not handover.has_changed, False
+
+
+@compiled
+def is_at_a_station(arm: Arm, work: Work, sample: CurrentSample, more_kg: float) -> bool:
+    """Return whether calibration saw the load change here, and that way."""
+    found = False
+    for index in range(1, work.count):
+        is_alike = (work.loads_kg[index, 1] - work.loads_kg[index, 0]) * more_kg > 0
+        found |= is_alike and is_inside(arm, sample, work, index)
+    return found
 
 
 @compiled
@@ -249,4 +280,5 @@ def name_other_load(
         cause = Cause.PART_LOST if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
         hold(arm, links, drives, matching_kg)
-        stations.matching_s = 0.0
+        # The station that the arm is in may yet change that load.
+        stations.matching_s, stations.visited = 0.0, 0

@@ -167,6 +167,8 @@ def set_memory_columns(
     """Cells overlap, so the nearest one takes over from the last at once."""
     for layer in range(FORCE_LAYERS):
         first, near, is_new = FIRST_OF_MEMORY + 3 * layer, recall.near[layer], True
+        if recall.gates[layer] == 0:
+            continue
         for a in range(3):
             is_new &= expected.low[first + a] == expected.high[first + a] == 0
         if near == NO_CELL:

@@ -38,7 +38,9 @@ def allow_ringing(
     observer: Observer,
     swings: Swings,
     thresholds: Thresholds,
+    is_at_work: bool,
 ) -> None:
+    """A tool that shakes while it works is no light touch either."""
     fade = 1.0 - gain(SWING_FADE_RATE, clock.dt)
     swings.period_s += larger(gain(PERIOD_RATE, clock.dt), clock.dt / clock.age_s) * (
         clock.dt - swings.period_s
@@ -55,5 +57,8 @@ def allow_ringing(
             up = swings.up[band, j] = larger(residual, fade * swings.up[band, j])
             down = swings.down[band, j] = larger(-residual, fade * swings.down[band, j])
             swing = SWING_FACTOR * (down if residual > 0 else up)
+            light = thresholds.contact[band, j]
+            if swing > light and is_at_work:
+                thresholds.contact[band, j] = min(swing, MOST_SWING_FACTOR * light)
             if swing > threshold:
                 thresholds.collision[band, j] = min(swing, MOST_SWING_FACTOR * threshold)

@@ -22,7 +22,9 @@ from torquewatch.monitor.kernel.allow.expected import (
 from torquewatch.monitor.kernel.allow.handover import follow_handover, resume_handover
 from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
+    follow_step,
     follow_sudden_load,
+    is_at_a_station,
     judge_handover,
     name_old_load,
     name_other_load,
@@ -106,6 +108,9 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     arm, work, links, drives = setup.arm, setup.work, state.links, state.drives
     handover, expected, events = state.handover, state.expected, state.events
     resume_handover(handover, work.handover_s, state.sample.speed)
+    # Where the load varies much, nothing tells a light part from none.
+    spread_kg = max(-state.tracked.bounds[0, 0], state.tracked.bounds[1, 0])
+    varies = spread_kg > JUDGED_SPREAD * abs(handover.load[0])
     is_over = handover.left_s > 0 and follow_handover(
         handover,
         state.clock.dt,
@@ -113,13 +118,15 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
         state.sample.speed,
         state.stations.visited > 0,
         is_open(events, Cause.COLLISION),
+        varies,
     )
+    allowed = state.thresholds.collision[Band.STEADY]
     if is_over and handover.paused:
-        allowed = state.thresholds.collision[Band.STEADY]
-        pause_handover(arm, handover, expected, allowed, has_loads)
-    # Where the load varies much, nothing tells a light part from none.
-    spread_kg = max(-state.tracked.bounds[0, 0], state.tracked.bounds[1, 0])
-    is_judged = is_over and handover.judged and spread_kg <= JUDGED_SPREAD * abs(handover.load[0])
+        at_station = has_loads or is_at_a_station(arm, work, state.sample, -handover.load[0])
+        pause_handover(arm, handover, expected, allowed, at_station)
+    elif handover.reverted and handover.may_step:
+        follow_step(arm, handover, expected, allowed, state.clock.dt)
+    is_judged = is_over and handover.judged and not varies
     stays = is_judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(arm, work, links, drives, handover, expected, events, has_loads)

@@ -22,6 +22,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     RECALL_RAD,
     RECOVERY_THRESHOLDS,
     SLOWER_RATIO,
+    STEP_S,
     UNHANDED_S,
     UNKNOWN_INERTIA,
     WAKING_S,
@@ -105,7 +106,7 @@ class Allowance(IntEnum):
         7,
         "a load may be changing hands",
         "The difference of the two loads",
-        f"{MAX_HANDOVER_S:g} s, for one or for many in a row",
+        f"{MAX_HANDOVER_S:g} s, for one or many in a row, and {STEP_S} s more in a station",
         "A declared or signalled payload, a pick or drop station, or a start",
     )
     PRESS = (

@@ -88,6 +88,8 @@ def set_tracked_columns(
     expected: Expected,
     dt: float,
 ) -> None:
+    if not (tracked.is_on or tracked.begun):
+        return
     is_free = handover.left_s > 0 or tracked.weighing_s > 0 or not tracked.begun
     for k in range(4):
         step = WEIGHING_KG_S * dt * (MOMENT_LEVER_SHARE * arm.reach_m if k else 1.0)
