@@ -130,6 +130,7 @@ SIGNAL_FIELDS = {
     "heading": "budget.heading",
     "state": "latch.state",
     "held_kg": "links.held_kg",
+    "load_bounds": "tracked.bounds",
     "muted": "power.muted",
     "open_causes": "events.open",
     "unchanged_s": "frozen.unchanged_s",

@@ -134,7 +134,7 @@ def test_a_squeeze_after_a_reset_stops_at_the_same_force(cell, robot, found, way
         while step():
             force_n += 5 * PERIOD_S
         forces_n.append(force_n)
-        for share in np.r_[np.ones(250), np.linspace(1, eased_to, 100)]:
+        for share in np.r_[np.ones(250), np.linspace(1, eased_to, 100), [eased_to] * 100]:
             force_n = share * forces_n[-1]
             step()
         while not monitor.reset():

@@ -8,6 +8,7 @@ from tests.production.cell import GUIDE, PRESS, PROFILES, wired
 from tests.support import causes, drive, events_in, latest, stops
 from torquewatch import InputError, Monitor, settings_from
 from torquewatch.hardware.sim.working_arm import PRESS_N, SPANS_S
+from torquewatch.monitor.arm.statics import torque_per_tool_wrench
 from torquewatch.records import Notice, NoticeKind
 
 
@@ -146,7 +147,7 @@ def test_a_users_own_loop_sets_the_payload(arm, monitor):
 def test_a_users_own_loop_sets_the_thresholds(at_fixture, monitor, scale, expected):
     monitor.set_thresholds(scale)
     told(at_fixture, monitor, 1)
-    assert causes(lean(at_fixture, monitor, (0, 8, 0)))[:1] == expected
+    assert causes(lean(at_fixture, monitor, (0, 5, 0)))[:1] == expected
 
 
 @pytest.mark.parametrize(
@@ -174,5 +175,6 @@ def test_only_a_moment_within_the_bounds_is_expected(robot, calibration, moment_
     screw = {"number": 1, "expect_nm": {"z": [0, 4]}}
     monitor = Monitor(robot, calibration, settings_from({"profiles": {"screw": screw}}))
     log = signalled(swinging(monitor.model, 2), profile=1.0)
-    log.tau[:, -1] -= moment_nm * np.clip(2 * (log.t - 0.5), 0, 1)
+    about_z = torque_per_tool_wrench(robot, log.q, (0, 0, 0))[..., 5]
+    log.tau[:] -= moment_nm * np.clip(2 * (log.t[:, None] - 0.5), 0, 1) * about_z
     assert causes(events_in(log, monitor))[:1] == expected

@@ -10,7 +10,7 @@ from tests.motions import modelled, ramp, signalled, standing_on, swinging
 from tests.squeezes import pushed
 from tests.support import causes, events_in, stops
 from torquewatch import InputError, Monitor, settings_from
-from torquewatch.config.calibration_work import LearnedWork, LoadBounds
+from torquewatch.config.calibration_work import LearnedWork, LoadBounds, LoadStation, Region
 from torquewatch.records import Payload
 
 # The arm swings, and stands for a moment at each end.
@@ -54,6 +54,28 @@ def test_a_lean_is_not_weighed_in_beyond_the_range(ranged, robot, way, least_n, 
     log = standing_on(swinging(ranged.model, SWING_S), 9)
     first, *_ = stops(events_in(pushed(robot, log, ramp(log, 3, 5, way)), ranged))
     assert least_n < 5 * (first.start_s - 3) < most_n
+
+
+def test_a_push_that_was_weighed_in_is_forgotten_when_it_ends(ranged, robot):
+    log = carrying(ranged.model, [(0.3, (0, 0, 0))] * 3)
+    push_n = ramp(log, SWING_S - 0.8, 200, DOWN, most_n=150) * (log.t < SWING_S + 0.1)[:, None]
+    log = pushed(robot, log, push_n)
+    (stop,) = stops(events_in(log[log.t < 1.9 * SWING_S], ranged))
+    assert stop.end_s < SWING_S + 1.5
+    assert ranged.held_kg == pytest.approx(0.3, abs=0.3)
+
+
+@pytest.mark.parametrize("mass_kg", [0.0, 1.2, 2.6])
+def test_a_monitor_may_start_with_any_known_load_in_hand(robot, calibration, mass_kg):
+    elsewhere = Region(centre=[2.0] * robot.n, reach=[0.1] * robot.n, tip_m=(0, 0, 0))
+    loads = [
+        LoadStation(region=elsewhere, seen=9, visits=9, before_kg=a, after_kg=b, optional=False)
+        for a, b in [(0.0, 1.2), (1.2, 2.6), (2.6, 0.0)]
+    ]
+    monitor = Monitor(robot, structs.replace(calibration, work=LearnedWork(loads=loads)))
+    log = carrying(monitor.model, [(mass_kg, (0, 0, 0))] * 3)
+    assert stops(events_in(log, monitor)) == []
+    assert monitor.held_kg == pytest.approx(mass_kg, abs=0.01)
 
 
 def test_the_range_counts_in_the_stopping_force(ranged, monitor):

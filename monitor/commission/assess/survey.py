@@ -29,7 +29,7 @@ BREAK_S = 0.25
 MOVING_M_S = 0.002
 # A point that still advances after this many moments is taken to go on for ever.
 ROOM_MOMENTS = 50
-SEEN = ("threshold", "slack", "heading", "stopping_force_n", "gravity", "held_kg")
+SEEN = ("threshold", "slack", "heading", "stopping_force_n", "gravity", "held_kg", "load_bounds")
 
 # What the monitor is told before the sample of each row.
 Commands = Mapping[int, Sequence[Callable[[], object]]]
@@ -168,7 +168,8 @@ class Surveyor:
         mass_kg = np.empty(is_moving.shape)
         for model in dict.fromkeys(models):
             own = np.array([one is model for one in models])
-            given = q[rows[own]], per_newton[own], seen["held_kg"][own]
+            most_kg = seen["held_kg"][own] + seen["load_bounds"][own, 1, 0]
+            given = q[rows[own]], per_newton[own], most_kg
             mass_kg[own] = sites.effective_masses(model, *given)
             load_kg = model.tool.mass_kg + model.payload.mass_kg + given[2].max()
             self._most_load_kg = max(self._most_load_kg, float(load_kg))

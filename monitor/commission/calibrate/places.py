@@ -35,10 +35,12 @@ def grouped(model: Model, poses: Array) -> list[np.ndarray]:
     return [np.flatnonzero(label == k) for k in range(count)]
 
 
-def region_around(model: Model, poses: Array, margin_rad: float) -> Region:
+def region_around(model: Model, poses: Array, margin_rad: float, sampled: bool = False) -> Region:
+    """Poses that are only `sampled` from an area fall short of its edges, the more if few."""
     around = offsets(model, poses, poses[0])
     low, high = around.min(axis=0), around.max(axis=0)
     centre, reach = poses[0] + (low + high) / 2, (high - low) / 2 + margin_rad * per_rad(model)
+    reach += sampled * (high - low) / np.sqrt(len(poses))
     x, y, z = model.rigid.link_ends(centre)[-1].round(3).tolist()
     return Region(centre=centre.round(4).tolist(), reach=reach.round(4).tolist(), tip_m=(x, y, z))
 

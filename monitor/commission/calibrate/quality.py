@@ -58,8 +58,10 @@ def allowed_error(stretches: Sequence[Stretch], model: Model, thresholds: Thresh
     return errors
 
 
-def fits_poorly(after: Accuracy, robot: Robot) -> Mask:
-    return np.asarray(np.array(after.rms_nm) > POOR_SHARE * robot.torque_scale)
+def fits_poorly(after: Accuracy, thresholds: Thresholds, robot: Robot) -> Mask:
+    """A joint that mostly stands errs by its stiction, which the least threshold allows for."""
+    least = thresholds.bands["steady"].collision_floor
+    return np.asarray(np.array(after.rms_nm) > np.maximum(POOR_SHARE * robot.torque_scale, least))
 
 
 def is_uneven(thresholds: Thresholds) -> bool:
@@ -131,7 +133,7 @@ def warnings_on_fit(thresholds: Thresholds, after: Accuracy, robot: Robot) -> li
             f"{names(still)} did not move, so their friction is unknown. Their thresholds widen "
             "once they move, but a start may stop the arm. Calibrate on the motion it will make."
         )
-    if (poor := fits_poorly(after, robot)).any():
+    if (poor := fits_poorly(after, thresholds, robot)).any():
         warnings.append(
             f"The model fits {names(poor)} poorly, so thresholds are wide. "
             "Check the sign, unit and order of the joints, and the direction of gravity."

@@ -127,7 +127,7 @@ def _concerns(calibration: Calibration, robot: Robot) -> Iterator[_Concern]:
         )
     if report.false_stops:
         yield _false_stops_concern(calibration, report.false_stops)
-    if poor := names(quality.fits_poorly(report.after, robot)):
+    if poor := names(quality.fits_poorly(report.after, tuning.thresholds, robot)):
         yield _Concern(
             True,
             f"The model fits {poor} poorly, so only hard collisions would stop the arm.",

@@ -133,7 +133,7 @@ def _stations(
             if len(group) < LEAST_SEEN:
                 continue
             margin_rad = AREA_MARGIN_RAD if is_area else MARGIN_RAD
-            region = region_around(nominal, poses[group], margin_rad)
+            region = region_around(nominal, poses[group], margin_rad, sampled=is_area)
             visits = sum(
                 bool(level[rows.start] == before and speed[rows].min() < UNDER_WAY_RAD_S)
                 for whole, level, speed in zip(wholes, levels, route.speeds, strict=True)

@@ -135,7 +135,7 @@ WEIGHABLE = 1.5
 SHARE_RATE, CLEAR_SHARE, CLEAR_S = 12.0, 0.25, 0.15
 # A gripper may still act after a long wait. From this share of the part on, all of its weight must
 # have come or gone within this time, as no lean does.
-STEP_SHARE, STEP_S = 0.15, 0.25
+STEP_SHARE, STEP_S = 0.05, 0.2
 # An arm that has waited still has its old load if that leaves this little, in thresholds squared.
 OLD_LOAD_MISFIT = 0.5
 # Another known load must explain a collision this well, and for longer than a blow lasts.

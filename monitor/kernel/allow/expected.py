@@ -258,8 +258,10 @@ def explain(
             expected.allowed[j] = expected.found[j] - expected.left[j]
     for j in range(arm.n):
         residual = centred_residual(sample, drives, j) + drives.extra_friction[j]
-        # At a start, the baseline would take in a load before the fit could.
-        residual -= clock.settled * (1.0 - drives.sticking[j]) * observer.baseline[j]
+        # At a start, the baseline would take in a load before the fit could. And what a push left
+        # in it would hold an amount at the opposite error, so only the model's usual error counts.
+        error = clip(observer.baseline[j], -SLACK_SHARE * noise[j], SLACK_SHARE * noise[j])
+        residual -= clock.settled * (1.0 - drives.sticking[j]) * error
         expected.found[j] += k * (residual - expected.found[j])
     _fit(arm.n, expected, FITTING_ROUNDS)
     for j in range(arm.n):

@@ -32,6 +32,7 @@ class Handover(Record):
     load: MassAndMoment  # The old load less the new.
     by_motion: bool  # It is drawn out while the arm waits.
     optional: bool  # The old load may rightly stay.
+    any_level: bool  # Any known load between the two may be the one, as at a start.
     flapping: (
         int  # One began before the arm had left with the last. So many sound ones must follow.
     )
@@ -72,7 +73,7 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.suspect = handover.has_changed = False
     handover.paused = handover.reverted = handover.has_stood = handover.has_left = False
-    handover.clear_s, handover.may_step = 0.0, False
+    handover.clear_s, handover.may_step, handover.any_level = 0.0, False, False
 
 
 @compiled
@@ -128,5 +129,7 @@ def resume_handover(handover: Handover, seconds: float, speed: float) -> None:
     """A part's weight comes on as soon as the arm begins to lift it."""
     if handover.paused and handover.rested_s >= SETTLING_S and speed > CREEPING_RAD_S:
         reverted, has_changed, handover.spent_s = handover.reverted, handover.has_changed, 0.0
+        any_level = handover.any_level
         begin_handover(handover, seconds, True, handover.optional)
+        handover.any_level = any_level
         handover.share, handover.begun, handover.has_changed = 1.0 * reverted, reverted, has_changed

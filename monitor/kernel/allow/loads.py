@@ -79,7 +79,9 @@ def follow_loads(
         other_kg = heaviest_kg if 2 * held_kg < heaviest_kg else 0.0
         _allow_instead(work, handover, other_kg - held_kg, True)
         # The model has not changed, so nothing shows of the other load yet.
-        stations.load_known, handover.share = True, 0.0
+        stations.load_known, handover.share, handover.any_level = True, 0.0, True
+    elif handover.any_level and not handover.judged:
+        held_kg = _nearest_level(work, held_kg + handover.share * handover.load[0])
     if stations.visited and not is_inside(arm, sample, work, stations.visited):
         stations.visited = 0
     if stations.visited or sample.speed > UNDER_WAY_RAD_S:
@@ -93,12 +95,12 @@ def follow_loads(
 
 
 @compiled
-def _share_of_old_load(arm: Arm, expected: Expected) -> float:
+def _share_of_old_load(arm: Arm, observer: Observer, expected: Expected) -> float:
     """Unlike the handover's own, it has no bound."""
     pull, information = 0.0, 1e-12
     for j in range(arm.n if expected.active else 0):
         weighted = expected.trust[j] * expected.column[WEIGHT, j]
-        pull += weighted * less_friction(expected, j, expected.left[j])
+        pull += weighted * observer.external[j]
         information += weighted * expected.column[WEIGHT, j]
     return float(expected.amount[WEIGHT] + pull / information)
 
@@ -109,6 +111,7 @@ def name_old_load(
     work: Work,
     links: Links,
     drives: Drives,
+    observer: Observer,
     handover: Handover,
     expected: Expected,
     events: Events,
@@ -117,14 +120,16 @@ def name_old_load(
     """Say that the old load is still there. A station's model then goes back to it."""
     more_kg, share = handover.load[0], 1.0 if handover.suspect else handover.share
     handover.suspect = False
-    if _share_of_old_load(arm, expected) > 1 + LOAD_MISFIT_SHARE:
+    if _share_of_old_load(arm, observer, expected) > 1 + LOAD_MISFIT_SHARE:
         return  # That is more than the old load, so some other has come.
     if not handover.optional:
         cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
     if by_station:
+        before_kg = links.held_kg
         hold(arm, links, drives, _nearest_level(work, links.held_kg + share * more_kg))
-        handover.left_s, expected.active = 0.0, False
+        if links.held_kg != before_kg:
+            handover.left_s, expected.active = 0.0, False
 
 
 @compiled
@@ -133,7 +138,7 @@ def judge_handover(handover: Handover, events: Events) -> bool:
     if is_open(events, Cause.COLLISION):
         return False
     handover.suspect = handover.share > 1 - CLEAR_SHARE and not handover.weighable
-    return handover.weighable and handover.share >= 0.5
+    return handover.weighable and (handover.share >= 0.5 or handover.any_level)
 
 
 @compiled

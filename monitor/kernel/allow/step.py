@@ -129,7 +129,9 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     is_judged = is_over and handover.judged and not varies
     stays = is_judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
-        name_old_load(arm, work, links, drives, handover, expected, events, has_loads)
+        name_old_load(
+            arm, work, links, drives, state.observer, handover, expected, events, has_loads
+        )
     handover.suspect &= handover.rested_s < REST_S
 
 

@@ -64,7 +64,8 @@ def follow_load_bounds(
             is_wider = (beyond if side else -beyond) > NEGLIGIBLE
             tracked.bounds[side, k] = bound + beyond * is_wider
             tracked.is_on |= tracked.bounds[side, k] != 0
-    may_change = tracked.doubt_kg > 0 or (work.has_range and speed < UNDER_WAY_RAD_S)
+    is_in_reach = work.has_range or stations.visited > 0
+    may_change = tracked.doubt_kg > 0 or (is_in_reach and speed < UNDER_WAY_RAD_S)
     tracked.weighing_s = WEIGHING_S if may_change else max(tracked.weighing_s - dt, 0.0)
 
 

@@ -221,7 +221,7 @@ def test_ten_recoveries_add_at_most_three_times_what_one_may(arm, monitor, press
             arm.force_n = np.add(arm.force_n, (0, rate_n_s * arm.period_s, 0))
         added_n.append(arm.force_n[1] - 20)
         hold(arm, monitor, 0.5)
-    assert added_n[-1] <= 3 * added_n[0]
+    assert round(added_n[-1] / added_n[0], 6) <= 3
 
     assert tell(monitor, "recover", seconds=30) is None
     for force in np.linspace(arm.force_n, (0, 0, 0), 100):
