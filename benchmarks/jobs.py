@@ -7,7 +7,7 @@ import sys
 from benchmarks.detection import COMMANDS, SHARED
 
 SCORER = SHARED / "cell" / "score_jobs.py"
-LAYOUTS = ("7", "8", "9")
+LAYOUTS = ("12", "13", "14")
 
 
 def main(layouts: tuple[str, ...] = LAYOUTS) -> None:

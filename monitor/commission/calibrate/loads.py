@@ -211,10 +211,8 @@ def _without_drift(masses: Array, q: Array, step_kg: float) -> Array:
         is_like = np.abs(q[later] - q[k]).max(axis=1, initial=0.0) < SAME_PLACE_RAD
         is_like &= np.abs(masses[later] - masses[k]) < VARYING_STEPS * step_kg
         pairs += [(k, k + 1 + int(is_like.argmax()))] if is_like.any() else []
-    each, (first, second) = (
-        sparse.identity(count, format="csr"),
-        np.reshape(pairs, (-1, 2)).T.astype(int),
-    )
+    each = sparse.csr_matrix(sparse.identity(count))
+    first, second = ([pair[k] for pair in pairs] for k in range(2))
     again, steps = each[second] - each[first], each[1:] - each[:-1]
     normal = again.T @ again + SMOOTHNESS * (steps.T @ steps) + 1e-6 * each
     masses = masses - spsolve(normal.tocsc(), again.T @ (again @ masses))

@@ -35,6 +35,11 @@ class Motion:
         spans = self.position_max - self.position_min >= MOVED_RANGE
         return spans & (fastest > MOVED_SPEED + 4 * self.velocity_noise)
 
+    @property
+    def turns_round(self) -> bool:
+        slower = np.minimum(self.speed_backward, self.speed_forward)
+        return bool((slower > MOVED_SPEED + 4 * self.velocity_noise).any())
+
 
 def describe_motion(stretches: Sequence[Stretch], model: Model) -> Motion:
     thresholds = default_thresholds(model.robot)

@@ -69,6 +69,7 @@ SMALL_JOINT_SHARE = 0.4
 HEADROOM = 1.1
 MAX_MARGIN = 3.0
 # Less motion than this lacks some of the rare errors, so it takes up to this much more margin.
+# Motion that never turns round lacks all those of braking, and counts as none.
 AMPLE_S = 150.0
 SHORT_MARGIN = 0.35
 # An impact is over before a slower stream's next sample.
@@ -103,9 +104,7 @@ def learn_thresholds(
     ) -> dict[Band, list[BandTuning]]:
         peaks = [_peaks(pair, known, taps) for pair in left_out]
         return {
-            band: _band_tunings(
-                band, peaks, model.robot, stiction, taps.get(band), any(motion.moved)
-            )
+            band: _band_tunings(band, peaks, model.robot, stiction, taps.get(band), motion)
             for band in bands
         }
 
@@ -175,7 +174,7 @@ def _band_tunings(
     robot: Robot,
     stiction: Array,
     taps: Array | None,
-    moved: bool,
+    motion: Motion,
 ) -> list[BandTuning]:
     recipe, scale = RECIPES[band], robot.torque_scale
     contact_floor = np.maximum(recipe.contact_floor * floor_scale(robot), STICTION_FLOOR * stiction)
@@ -189,7 +188,7 @@ def _band_tunings(
         for feature, slope in MOST_SLOPES.items():
             most[feature] = slope
         most[Feature.JERK] = recipe.most_jerk
-        most[Feature.ARM_MOVING] *= moved
+        most[Feature.ARM_MOVING] *= any(motion.moved)
         slopes[..., j] = upper_envelope(features, error, least, most)
         touching = error >= 0.99 * (features @ slopes[0, :, j])
         # Leaving out a fold that does not touch the envelope would change nothing.
@@ -199,7 +198,8 @@ def _band_tunings(
             envelope = features[outside] @ slopes[1 + k, :, j]
             floored = np.maximum(envelope, contact_floor[j] / recipe.margin)
             worst[j] = max(worst[j], float((error[outside] / floored).max()))
-    shortfall = max(0.0, 1 - len(fold) * BIN_S / AMPLE_S) if moved else 0.0
+    seen_s = len(fold) * BIN_S * motion.turns_round
+    shortfall = max(0.0, 1 - seen_s / AMPLE_S) * any(motion.moved)
     least_margin = recipe.margin * (1 + SHORT_MARGIN * shortfall)
     margin = np.clip(HEADROOM * worst, least_margin, MAX_MARGIN)
     floor = np.maximum(recipe.collision_floor * floor_scale(robot), COLLISION_STICTION * stiction)
