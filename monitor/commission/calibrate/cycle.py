@@ -152,12 +152,13 @@ def learn_forces(model: Model, path: Path) -> list[Cell]:
     return _most_seen(cells)
 
 
-def with_side_forces(model: Model, left: Path) -> Path:
-    """Return what the columns left, with peaks no lower than a force's usual turn would give."""
-    robot, rows = (
-        model.robot,
-        np.flatnonzero(left.explained.any(axis=1) & (left.speed < UNDER_WAY_RAD_S)),
-    )
+def with_side_forces(model: Model, left: Path, profiled: Mask) -> Path:
+    """Return what the columns left, with peaks no lower than a force's usual turn would give.
+
+    Where a force is `profiled`, the user's bounds say how far it turns.
+    """
+    is_pressed = left.explained.any(axis=1) & (left.speed < UNDER_WAY_RAD_S)
+    robot, rows = model.robot, np.flatnonzero(is_pressed & ~profiled)
     if not len(rows):
         return left
     levers = torque_per_tool_wrench(robot, left.q[rows], (0.0, 0.0, 0.0))[..., :3]

@@ -70,6 +70,7 @@ class Expected(Record):
     least: PerColumn  # The amounts that there have been, which fade once the arm is under way.
     most: PerColumn
     found: PerJoint  # The lagged residual [N m].
+    ahead: PerJoint  # By how much this sample is beyond that.
     allowed: PerJoint  # What the amounts explain of it [N m].
     least_friction: PerJoint  # What stiction can add to the residual, lagged [N m].
     most_friction: PerJoint
@@ -263,11 +264,14 @@ def explain(
         error = clip(observer.baseline[j], -SLACK_SHARE * noise[j], SLACK_SHARE * noise[j])
         residual -= clock.settled * (1.0 - drives.sticking[j]) * error
         expected.found[j] += k * (residual - expected.found[j])
+        expected.ahead[j] = residual - expected.found[j]
     _fit(arm.n, expected, FITTING_ROUNDS)
     for j in range(arm.n):
         allowed = expected.found[j] - expected.left[j]
-        # This undoes the lag, which would let a sudden release through as a hit.
-        sudden = allowed + (allowed - expected.allowed[j]) * (1.0 / k - 1.0)
+        # This undoes the lag, which would let a sudden release through as a hit. It goes only as
+        # far as this joint's own torque has, since amounts also jump for the sake of other joints.
+        lag, ahead = (allowed - expected.allowed[j]) * (1.0 / k - 1.0), expected.ahead[j]
+        sudden = allowed + clip(lag, min(ahead, 0.0), max(ahead, 0.0))
         drives.predicted[j] -= _within_bounds(expected, j, sudden, SLACK_SHARE * noise[j])
         expected.allowed[j] = observer.explained[j] = allowed
         for index in range(expected.count):

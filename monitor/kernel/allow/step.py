@@ -42,6 +42,7 @@ from torquewatch.monitor.kernel.allow.memory import (
 from torquewatch.monitor.kernel.allow.places import OFF_THE_PATH
 from torquewatch.monitor.kernel.allow.table import NO_ALLOWANCE, Allowance
 from torquewatch.monitor.kernel.allow.tracking import (
+    follow_centre,
     follow_load_bounds,
     reweigh,
     set_tracked_columns,
@@ -154,6 +155,7 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
         _follow_memory(setup, state, tick_s)
         handover, tracked = state.handover, state.tracked
         follow_load_bounds(work, links, handover, stations, tracked, sample.speed, tick_s)
+        follow_centre(arm, drives, handover, tracked, tick_s)
         is_free = handover.left_s <= 0 and force_gate(setup, state) == 0 and not events.open
         if tracked.doubt_kg > 0 and is_free:
             reweigh(tracked, state.expected, sample.speed, tick_s)

@@ -8,7 +8,7 @@ import math
 from typing import Annotated
 
 from torquewatch.monitor.build.jit import compiled
-from torquewatch.monitor.build.memory import Record, Triple
+from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.monitor.kernel.allow.constants import (
     AMOUNT_RATE,
     FADE_S,
@@ -20,6 +20,7 @@ from torquewatch.monitor.kernel.allow.constants import (
 from torquewatch.monitor.kernel.allow.expected import FIRST_OF_LOAD, Expected
 from torquewatch.monitor.kernel.allow.handover import Handover
 from torquewatch.monitor.kernel.allow.places import TOLD, Stations, Work
+from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, holding_row, tip_motion
 from torquewatch.monitor.kernel.maths import add, clip, dot, gain, times
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
@@ -34,6 +35,8 @@ class Tracked(Record):
     is_on: bool  # They leave some room.
     begun: bool
     weighing_s: float  # How much longer it is free, apart from a handover.
+    slid_s: PerJoint  # For how long each joint has moved since then.
+    centre_is_free: bool  # A joint that has stuck ever since may yet show another centre.
     velocity: Triple  # Of the tip, at the last sample [m/s].
     doubt_kg: float  # By how much an adopted load may be wrong, until it has been weighed again.
     reweighed_s: float
@@ -70,6 +73,16 @@ def follow_load_bounds(
 
 
 @compiled
+def follow_centre(
+    arm: Arm, drives: Drives, handover: Handover, tracked: Tracked, dt: float
+) -> None:
+    is_held, tracked.centre_is_free = handover.left_s <= 0 and tracked.weighing_s <= 0, False
+    for j in range(arm.n):
+        tracked.slid_s[j] = is_held * (tracked.slid_s[j] + dt * (1.0 - drives.sticking[j]))
+        tracked.centre_is_free |= tracked.slid_s[j] < WEIGHING_S
+
+
+@compiled
 def reweigh(tracked: Tracked, expected: Expected, speed: float, dt: float) -> None:
     """Call this while nothing but the load is expected."""
     if speed > UNDER_WAY_RAD_S:
@@ -94,7 +107,8 @@ def set_tracked_columns(
     is_free = handover.left_s > 0 or tracked.weighing_s > 0 or not tracked.begun
     for k in range(4):
         step = WEIGHING_KG_S * dt * (MOMENT_LEVER_SHARE * arm.reach_m if k else 1.0)
-        step, c = math.inf if is_free else step, FIRST_OF_LOAD + k
+        step = math.inf if is_free or (k > 0 and tracked.centre_is_free) else step
+        c = FIRST_OF_LOAD + k
         low, high = tracked.bounds[0, k], tracked.bounds[1, k]
         expected.low[c] = clip(expected.amount[c] - step, low, high)
         expected.high[c] = clip(expected.amount[c] + step, low, high)
