@@ -18,6 +18,8 @@ from torquewatch.cli import main
 from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
 from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
+from torquewatch.offline.commissioning import examine_the_arm
+from torquewatch.offline.opening import read_whole
 
 CYCLE_S = 2 * np.pi / 1.5
 SIDEWAYS = np.array([0.0, 1.0, 0.0])
@@ -151,17 +153,38 @@ def test_the_order_and_the_names_of_the_files_do_not_matter(rehearsal):
     assert one.report.planted == other.report.planted
 
 
-@pytest.mark.parametrize("job", ["sanding", "changer", "bin"])
-def test_a_job_in_a_layout_of_its_own_is_learned(data, monkeypatch, job):
+GRIPPER = {"tool": {"mass_kg": 1.0, "centre_m": [0, 0, 0.06]}}
+
+
+@pytest.fixture
+def day(data, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(data.parent / "cell")
     jobs = importlib.import_module("jobs")
-    settings = settings_from({"tool": {"mass_kg": 1.0, "centre_m": [0, 0, 0.06]}})
 
-    def day(seed, minutes, **how):
-        log, _ = jobs.day(job, 11, seed, minutes, **how)
+    def simulate(job, layout, seed, minutes, **how):
+        log, _ = jobs.day(job, layout, seed, minutes, **how)
         return {name: log[name] for name in ("t", "q", "dq", "tau")}
 
-    calibration = calibrate(day(0, 5), "ur5e", settings)
+    return simulate
+
+
+@pytest.mark.parametrize("job", ["sanding", "changer", "bin"])
+def test_a_job_in_a_layout_of_its_own_is_learned(day, job):
+    settings = settings_from(GRIPPER)
+    calibration = calibrate(day(job, 11, 0, 5), "ur5e", settings)
     assert calibration.report.not_ready == [], "The doctor finds no mistake, and the trial no stop"
-    assert causes(replay(day(1, 3, warm=60, speed=0.7), "ur5e", calibration, settings).events) == []
+    later = day(job, 11, 1, 3, warm=60, speed=0.7)
+    assert causes(replay(later, "ur5e", calibration, settings).events) == []
+
+
+@pytest.mark.parametrize("job", ["screws", "bar", "door"])
+def test_the_doctor_tells_work_from_a_mistake(day, job):
+    def examined(log):
+        return examine_the_arm(read_whole(log, "ur5e", settings_from(GRIPPER)))
+
+    log = day(job, 5, 50, 3)
+    healthy = examined(log)
+    assert (healthy.findings, healthy.lines) == ([], "")
+    log["tau"][:, 1] *= -1
+    assert ("sign", "shoulder_lift_joint") in [(f.code, f.joint) for f in examined(log).findings]

@@ -1,7 +1,7 @@
 """Checks logs, and calibrates an arm from them."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -19,11 +19,18 @@ from torquewatch.monitor.commission.calibrate.recordings import calibrate_record
 from torquewatch.monitor.commission.calibrate.work import Separated, in_own_order, separate_work
 from torquewatch.monitor.commission.doctor import diagnose
 from torquewatch.monitor.commission.doctor.findings import Code, Finding
+from torquewatch.monitor.kernel.detect.constants import MAIN_JOINTS
 from torquewatch.offline.mending import changed_lines, mended_settings, with_fixes
 from torquewatch.offline.opening import LoadedLogs, read_whole
 
 # A fit takes a payload in, and a slow rate is no error of the model.
 HARMLESS_TO_A_FIT = (Code.PAYLOAD, Code.RATE)
+REWIRINGS = (Code.SIGN, Code.SWAPPED, Code.ZERO)
+ANY_PAYLOAD = (Code.PAYLOAD, None)
+HIDDEN_BY_WORK = (
+    "The arm's work puts forces on the tool that could hide a wrong gain, or a mistake in the "
+    "wrist. To check those, record a minute of motion in which it touches and carries nothing."
+)
 
 
 @dataclass(frozen=True)
@@ -95,12 +102,37 @@ def try_examining(loaded: LoadedLogs) -> Checkup | None:
 def without_the_work(
     loaded: LoadedLogs, checkup: Checkup | None, separated: Separated
 ) -> Checkup | None:
-    """A process force can pass for a wrong gain. A real mistake shows without the work too."""
+    """Return what shows both with the work and without it, as a real mistake does.
+
+    A process force can pass for a wrong gain, and so can the few poses that are left without it.
+    """
     if not (checkup and checkup.findings and separated.has_work):
         return checkup
     if any(one.code is Code.GRAVITY_MISSING for one in checkup.findings):
         return checkup  # Without its loads, a log cannot show whose weight it lacks.
-    return try_examining(replace(loaded, recordings=separated.recordings)) or checkup
+    main_joints = (None, *loaded.robot.joints[:MAIN_JOINTS])
+    if any(one.code in REWIRINGS and one.joint in main_joints for one in checkup.findings):
+        return checkup  # No work is as heavy as the arm, and this would spoil the search for it.
+    if (bare := try_examining(replace(loaded, recordings=separated.recordings))) is None:
+        return checkup
+    agreed = [one for one in bare.findings if _is_borne_out(one, checkup.findings, main_joints)]
+    if agreed == bare.findings:
+        return bare
+    named = {(one.code, one.joint) for one in agreed}
+    if named and named >= {(one.code, one.joint) for one in checkup.findings} - {ANY_PAYLOAD}:
+        return checkup
+    return Checkup(agreed, [*checkup.unknown, HIDDEN_BY_WORK], loaded.settings, "")
+
+
+def _is_borne_out(
+    finding: Finding, with_work: Sequence[Finding], main_joints: Sequence[str | None]
+) -> bool:
+    """Work that fits no model hides any mistake, but makes up none in how the arm is wired."""
+    if any(one.code is Code.MISFIT for one in with_work):
+        is_plain = finding.joint in main_joints and finding.code not in (Code.SCALE, Code.PAYLOAD)
+        if is_plain or finding.code is Code.MISFIT:
+            return True
+    return any((one.code, one.joint) == (finding.code, finding.joint) for one in with_work)
 
 
 def separate(loaded: LoadedLogs) -> Separated:
