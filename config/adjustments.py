@@ -126,6 +126,24 @@ def under_profile(
     return ThresholdSet(joints, profile.force_n or thresholds.force_n)
 
 
+def carried_over(
+    own: ThresholdSet | None, then: ThresholdSet | None, now: ThresholdSet
+) -> ThresholdSet | None:
+    """Return `now` with the values in which `own` differs from `then`, or None if there are none.
+
+    Without `then`, each of its values counts as changed.
+    """
+    if own is None or then is None:
+        return own
+    joints = dict(now.joints)
+    for name in joints.keys() & own.joints.keys() & then.joints.keys():
+        values, usual = vars(own.joints[name]), vars(then.joints[name])
+        changed = {key: value for key, value in values.items() if value != usual[key]}
+        joints[name] = replace(joints[name], **changed)
+    kept = ThresholdSet(joints, now.force_n if own.force_n == then.force_n else own.force_n)
+    return None if own == then else kept
+
+
 def _lower(a: float | None, b: float | None) -> float | None:
     return min(a, b) if a and b else a or b
 
@@ -139,6 +157,7 @@ class Adjustments(Struct, frozen=True, kw_only=True):
 
     Attributes:
         revision: counts the changes of thresholds.
+        thresholds_basis: the settings' own set at the time. Only what differs from it is kept.
         payload_basis: a digest of the calibration and declared loads that the payload goes with.
         calibration, previous_calibration: the last two that a change has left in force.
         calibration_basis: the one that the run was started with, which they stand in for.
@@ -148,6 +167,7 @@ class Adjustments(Struct, frozen=True, kw_only=True):
     model_hash: str
     revision: int = 0
     thresholds: ThresholdSet | None = None
+    thresholds_basis: ThresholdSet | None = None
     payload: Payload | None = None
     payload_basis: str = ""
     calibration: Checksum | None = None

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from torquewatch.config.adjustments import carried_over
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_packing import unpack_calibration
 from torquewatch.errors import InputError
@@ -242,12 +243,13 @@ class Commands:
         old = self.in_force
         try:
             new = InForce.of(old.model.robot, calibration, old.settings, old.has_velocity, bounds)
-            new = replace(new, own_thresholds=old.own_thresholds, profile=old.profile)
+            own = carried_over(old.own_thresholds, old.configured, new.configured)
+            new = replace(new, own_thresholds=own, profile=old.profile)
             new = new.carrying(old.own_payload) if old.own_payload else new
             setup = new.setup()
         except InputError as error:
             return f"The calibration cannot be used: {error.cause}."
-        if old.own_thresholds and (refusal := new.ceilings.refuse_thresholds(old.own_thresholds)):
+        if own and (refusal := new.ceilings.refuse_thresholds(own)):
             return f"The thresholds in force do not suit it. {refusal}"
         self.in_force, self._setup.memory[:] = new, setup.memory
         changes.forget_work(*self._kernel)

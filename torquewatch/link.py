@@ -42,6 +42,7 @@ CONTROL_SOCKET = "control.sock"
 REPORT_SOCKET = "report.sock"
 DEMO_SOCKET = "demo.sock"
 DEMO_SWITCHES = "demo.json"
+DEMO_SCENE = "scene.txt"
 SERVICE_LOCK = "service.lock"
 EVENTS_FILE = "events.db"
 ALIVE_S = 0.5
@@ -155,11 +156,18 @@ class Progress(Struct, kw_only=True):
 
 
 class StopCause(Struct):
-    """`lasts` is None for a cause that is a moment and no condition, such as a stop command."""
+    """
+    Attributes:
+        lasts: None for a cause that is a moment and no condition, such as a stop command.
+        leads: it is the gravest of its stop.
+        change_kg: for a change of load, how much heavier the tool was than the model expected.
+    """
 
     event: Event
     lasts: bool | None
     advice: str
+    leads: bool = False
+    change_kg: float | None = None
 
     @property
     def is_about_part(self) -> bool:

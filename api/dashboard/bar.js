@@ -1,7 +1,7 @@
 // The bar that is always in view, with the state, Reset and Stop; and the notices below it.
 import { command } from "./commands.js";
 import { $, fill, item } from "./dom.js";
-import { forceOf, incidentOf, placeOf, titleOf } from "./incident.js";
+import { changeOfLoad, forceOf, incidentOf, placeOf, titleOf } from "./incident.js";
 import { signIn } from "./session.js";
 
 const DISC = "M50 2a48 48 0 1 0 .01 0Z";
@@ -41,7 +41,7 @@ function stopLine(status) {
   // A cause that has cleared must not hide one that still bars the reset.
   const shown = incident.lasts ? incident : lasting.at(-1) ?? incident;
   const force = shown.peak_force_n && forceOf(shown);
-  return [titleOf(shown), placeOf(shown, robot), force, shown.lasts === false && "cleared"].filter(Boolean).join(" · ");
+  return [titleOf(shown), placeOf(shown, robot), force, shown.lasts && changeOfLoad(shown), shown.lasts === false && "cleared"].filter(Boolean).join(" · ");
 }
 
 function lookOf(status) {

@@ -4,11 +4,14 @@ import { isRefused, outcomeOf, request } from "./service.js";
 
 // A refusal soon goes out of date. An unknown outcome stays until it is dismissed.
 const REFUSAL_MS = 12_000;
+const READING_MS = 3000;
 
-let timer;
+let situation = null;
+// The refusal that is shown: when it came, and how things stood.
+let refusal = null;
 
-function tell(text) {
-  clearTimeout(timer);
+export function tell(text) {
+  refusal = null;
   fill($("answer-text"), text);
   $("answer").hidden = !text;
 }
@@ -21,9 +24,18 @@ export async function command(name, method, path, options) {
     return null;
   } catch (error) {
     tell(`${name}: ${outcomeOf(error)}`);
-    if (isRefused(error)) timer = setTimeout(() => tell(""), REFUSAL_MS);
+    if (isRefused(error)) refusal = { at: Date.now(), situation };
     return error;
   }
 }
 
-$("answer-close").onclick = () => tell("");
+export const answer = {
+  setUp() {
+    $("answer-close").onclick = () => tell("");
+  },
+
+  show({ status: { state, permit, causes, calibration_checksum } }) {
+    situation = [state, permit, calibration_checksum, causes.filter(({ lasts }) => lasts).map(({ cause }) => cause)].join();
+    if (refusal && Date.now() - refusal.at > (refusal.situation === situation ? REFUSAL_MS : READING_MS)) tell("");
+  },
+};

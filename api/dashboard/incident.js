@@ -32,12 +32,16 @@ export const isTouch = ({ cause }) => TOUCHES.includes(cause);
 const isAboutPart = ({ cause }) => PARTS.includes(cause);
 const isLoad = (incident) => incident.cause === "payload" || isAboutPart(incident);
 
-// The cause that a stop is known by. A part that is missing or stuck explains the collision before
-// it. Any other load does so only once it is adopted, since a person under the tool feels the same.
+// The cause that a stop is known by: the gravest. A load takes the place of the collision before it
+// only once it is adopted, since a person under the tool feels the same.
 export function incidentOf({ causes, is_adopted }) {
-  const adopted = is_adopted && causes.find(({ cause }) => cause === "payload");
-  return adopted || (causes.find(isAboutPart) ?? causes.find(isTouch) ?? causes[0]);
+  const [gravest, load] = [causes.find(({ leads }) => leads), causes.find(({ cause }) => cause === "payload")];
+  if (is_adopted && load) return load;
+  return (gravest === load && causes.findLast(isTouch)) || gravest;
 }
+
+export const changeOfLoad = ({ change_kg }) =>
+  change_kg == null ? null : `${amount(Math.abs(change_kg), "kg", 2)} ${change_kg < 0 ? "lighter" : "heavier"}`;
 
 // The index of the touched link, or -1.
 export function touchedLink(incident, robot) {

@@ -6,6 +6,7 @@
 //   showLost(reason)  while there is none
 //   refresh()         to read its own data again, while it is in view and that may have changed
 import { bar } from "./bar.js";
+import { answer } from "./commands.js";
 import { demo } from "./demo.js";
 import { $ } from "./dom.js";
 import { auditView } from "./engineer/audit.js";
@@ -16,6 +17,7 @@ import { limitsCard } from "./engineer/limits.js";
 import { profilesCard } from "./engineer/profiles.js";
 import { shiftView } from "./engineer/shift.js";
 import { signalsView } from "./engineer/signals.js";
+import { taughtCard } from "./engineer/taught.js";
 import { follow } from "./live.js";
 import { actions } from "./operator/actions.js";
 import { stoppingForce } from "./operator/stopping_force.js";
@@ -29,11 +31,11 @@ const VIEWS = {
   signals: [signalsView],
   events: [eventsView],
   shift: [shiftView],
-  limits: [limitsCard, profilesCard, calibrationCard],
+  limits: [limitsCard, profilesCard, taughtCard, calibrationCard],
   audit: [auditView],
 };
 // The bar comes first, so that no other part's trouble keeps the state from being shown.
-const PARTS = [bar, session, demo, ...Object.values(VIEWS).flat(), eventDialog];
+const PARTS = [bar, answer, session, demo, ...Object.values(VIEWS).flat(), eventDialog];
 
 let view = "operator";
 // The newest snapshot, or null without contact.

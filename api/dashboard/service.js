@@ -1,4 +1,5 @@
 // Requests to the service, and what their failures mean.
+import { parsePlainly } from "./plain.js";
 
 const READ_MS = 15_000;
 // The service gives up on its watcher after 4 s.
@@ -26,11 +27,12 @@ export class Refusal extends Error {
 }
 
 // `text` is a body that is JSON already. `as` stands in for the credentials that are kept.
-export async function request(method, path, { body, text, headers, timeout, as } = {}) {
+export async function request(method, path, { body, text, headers, timeout, as, keepalive } = {}) {
   const isRead = method === "GET";
   const { token, name } = as ?? credentials;
   const response = await fetch(`v1/${path}`, {
     method,
+    keepalive,
     body: text ?? (body && JSON.stringify(body)),
     signal: AbortSignal.timeout(timeout ?? (isRead ? READ_MS : COMMAND_MS)),
     priority: isRead ? "low" : "high",
@@ -46,14 +48,14 @@ export async function request(method, path, { body, text, headers, timeout, as }
     if (!as) service.dispatchEvent(new CustomEvent("unauthorized", { detail: { isRead } }));
     throw new Refusal(401, "You are not signed in.");
   }
-  const problem = await response.json().catch(() => ({ detail: response.statusText }));
+  const problem = await response.text().then(parsePlainly).catch(() => ({ detail: response.statusText }));
   throw new Refusal(response.status, problem.detail);
 }
 
 // A header takes bytes, and the service compares them with its token's UTF-8.
 const encodeHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text.replace(/\p{Cc}/gu, "")));
 
-export const send = async (...how) => (await request(...how)).json();
+export const send = async (...how) => parsePlainly(await (await request(...how)).text());
 export const read = (path, options) => send("GET", path, options);
 
 // For a request that changes nothing.

@@ -3,8 +3,8 @@ import { openDialog } from "./dialogs.js";
 import { $, fill, span } from "./dom.js";
 import { credentials, explain, send, service } from "./service.js";
 
-const HINT = "The token is the value of TORQUEWATCH_TOKEN where the watcher runs. If that is not set, it is in the file “token” in the watcher’s state folder.";
-const DEMO_HINT = "The demo has printed an address that ends in #token=…. Open it, or enter what follows the = sign. If it ends otherwise, enter your TORQUEWATCH_TOKEN.";
+const HINT = "The token is this cell’s password. Whoever set the cell up has it.";
+const DEMO_HINT = "The demo has printed an address that ends in #token=…. Open it, or enter what follows the = sign. If it ends otherwise, enter the token that you gave the demo.";
 const WRONG = "That token is wrong.";
 
 // null until the service has said.

@@ -17,6 +17,7 @@ from torquewatch.api.http import (
     previews,
     shift,
     status,
+    taught,
     thresholds,
 )
 from torquewatch.api.http.common import problems
@@ -56,7 +57,7 @@ def make_app(parts: Parts) -> FastAPI:
         },
     )
     app.state.parts = parts
-    for module in (status, commands, thresholds, previews, calibration, history, shift):
+    for module in (status, commands, thresholds, previews, calibration, taught, history, shift):
         app.include_router(module.router)
     if parts.info.demo_token:
         app.include_router(demo.router)

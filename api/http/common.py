@@ -1,5 +1,7 @@
 """What several routes share."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from typing import Annotated, Any, Unpack
 from urllib.parse import unquote
 
@@ -10,6 +12,8 @@ from fastapi.security import HTTPBearer
 from torquewatch.api.http.schemas import Problem
 from torquewatch.api.link.downlink import NoAnswerError, Outcome, Terms
 from torquewatch.api.parts import Parts
+from torquewatch.api.store import events
+from torquewatch.api.store.database import StoreError
 from torquewatch.link import OTHER_CALIBRATION, OUTDATED, Status
 from torquewatch.records import Notice
 
@@ -77,6 +81,20 @@ def current(parts: Parts) -> Status:
     if (status := parts.downlink.status) is None:
         raise NoAnswerError("The watcher is silent.")
     return status
+
+
+@contextlib.asynccontextmanager
+async def refusals_on_record(
+    parts: Parts, who: str, kind: str, event: int | None = None
+) -> AsyncIterator[None]:
+    """The watcher enters what it refuses in the audit trail. This enters what the service does."""
+    try:
+        yield
+    except HTTPException as refusal:
+        with contextlib.suppress(StoreError):
+            await parts.database.run(events.add_refusal, who, kind, refusal.detail, event)
+            parts.event_writer.changes += 1
+        raise
 
 
 async def command(parts: Parts, notice: Notice, who: str, **terms: Unpack[Terms]) -> Outcome:

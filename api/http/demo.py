@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException
 
 from torquewatch.api.http.common import Service, writing
 from torquewatch.api.parts import Parts
-from torquewatch.link import DEMO_SOCKET, DEMO_SWITCHES, socket_path
+from torquewatch.link import DEMO_SCENE, DEMO_SOCKET, DEMO_SWITCHES, socket_path
 
 router = APIRouter(prefix="/v1/demo", tags=["demo"])
 
@@ -23,6 +23,14 @@ def switches(parts: Parts) -> dict[str, bool] | None:
         text = (Path(parts.info.state_dir) / DEMO_SWITCHES).read_bytes()
         return msgspec.json.decode(text, type=dict[str, bool])
     return {}
+
+
+def scene(parts: Parts) -> str | None:
+    """It keeps another that says what its story is showing."""
+    if parts.info.demo_token is not None:
+        with contextlib.suppress(OSError):
+            return (Path(parts.info.state_dir) / DEMO_SCENE).read_text() or None
+    return None
 
 
 @router.post("/{name}", status_code=204, **writing(404))

@@ -1,26 +1,29 @@
 """Routes for events, their recordings, and the audit trail."""
 
 import asyncio
+import itertools
 import math
 import pathlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from fastapi.responses import FileResponse
 from pydantic import AwareDatetime
 
 from torquewatch.api.http import schemas
-from torquewatch.api.http.common import Service, Who, problems, writing
-from torquewatch.api.link.live import point_of
+from torquewatch.api.http.common import Service, Who, problems, refusals_on_record, writing
+from torquewatch.api.link.live import Point, point_of
 from torquewatch.api.parts import Parts
 from torquewatch.api.store import events
 from torquewatch.api.store.events import LAST_ID, MarkChangedError, Page, StoredEvent
 from torquewatch.config.settings import parse_settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
-from torquewatch.records import EventKind
+from torquewatch.records import Event, EventKind
 
 PLOT_POINTS = 1000
 MCAP = "application/octet-stream"
@@ -61,26 +64,46 @@ def _found(stored: StoredEvent | None) -> StoredEvent:
     return stored
 
 
+async def stored_event(parts: Parts, event_id: int) -> StoredEvent:
+    return _found(await parts.database.run(events.find, event_id))
+
+
 async def recording_of(parts: Parts, event_id: int) -> tuple[StoredEvent, pathlib.Path]:
-    stored = _found(await parts.database.run(events.find, event_id))
+    stored = await stored_event(parts, event_id)
     folder = parts.black_box.folder
     if not stored.recording or not (folder / stored.recording).is_file():
         raise HTTPException(404, "It has no recording yet, or that has made way for newer ones.")
     return stored, folder / stored.recording
 
 
-def _plot(path: pathlib.Path, start_s: float) -> bytes:
+def _with_figures_of(event: Event, point: Point, joints: Sequence[str]) -> None:
+    """The trace follows the band that is nearest, which need not be the one that decided."""
+    predicted, measured = event.predicted_nm, event.measured_nm
+    is_same_arm = len(joints) == len(point["measured"]) and event.joint in joints
+    if is_same_arm and predicted is not None and measured is not None:
+        j = joints.index(event.joint)
+        point["predicted"][j], point["measured"][j] = predicted, measured
+        point["residual"][j] = predicted - measured
+
+
+def _plot(path: pathlib.Path, event: Event, joints: Sequence[str]) -> bytes:
+    """The predicted torque is the measured one and the residual, as it is in an event."""
     with McapLog(path) as log:
         t, trace = log.trace()
         settings = parse_settings(log.setup.get("settings", "{}"), log.name)
+    trace = trace._replace(predicted=trace.measured + trace.residual)
     size, points = math.ceil(len(t) / PLOT_POINTS) or 1, []
+    # The sample that decided is a point of its own.
+    deciding = np.flatnonzero(t == event.start_s)[:1].tolist()
+    edges = {*range(0, len(t), size), len(t), *deciding, *(row + 1 for row in deciding)}
     latest_s = -math.inf
-    for first in range(0, len(t), size):
-        rows = slice(first, first + size)
+    for first, end in itertools.pairwise(sorted(edges)):
         # A plot needs a time that rises, whatever the samples' own did.
-        if latest_s < (at_s := float(t[rows][-1]) - start_s):
+        if latest_s < (at_s := float(t[end - 1]) - event.start_s):
             latest_s = at_s
-            points.append(point_of(round(at_s, 5), trace, rows))
+            points.append(point_of(round(at_s, 5), trace, slice(first, end)))
+            if first in deciding:
+                _with_figures_of(event, points[-1], joints)
     has_ceiling = any(point["stopping_force_n"] for point in points)
     ceiling_n = settings.detection.ceiling_n if has_ceiling else None
     return msgspec.json.encode({"points": points, "ceiling_n": ceiling_n})
@@ -105,7 +128,7 @@ async def list_events(
 @router.get("/events/{event_id}", responses=problems(404))
 async def get_event(parts: Service, event_id: EventId) -> schemas.EventView:
     """One event."""
-    return schemas.EventView.of(_found(await parts.database.run(events.find, event_id)))
+    return schemas.EventView.of(await stored_event(parts, event_id))
 
 
 @router.put("/events/{event_id}/verdict", **writing(404, 412))
@@ -114,10 +137,13 @@ async def judge_event(
 ) -> schemas.EventView:
     """Mark an event real or false. This changes nothing in detection."""
     old = (body.replaces.verdict, body.replaces.note) if body.replaces else None
-    try:
-        stored = await parts.database.run(events.judge, event_id, body.verdict, body.note, who, old)
-    except MarkChangedError as error:
-        raise HTTPException(412, "Someone else has marked it since. Read it again.") from error
+    async with refusals_on_record(parts, who, "verdict", event_id):
+        try:
+            stored = await parts.database.run(
+                events.judge, event_id, body.verdict, body.note, who, old
+            )
+        except MarkChangedError as error:
+            raise HTTPException(412, "Someone else has marked it since. Read it again.") from error
     parts.event_writer.changes += 1
     return schemas.EventView.of(_found(stored))
 
@@ -139,9 +165,10 @@ async def get_plot(parts: Service, event_id: EventId) -> Response:
     async with _plotting:
         stored, path = await recording_of(parts, event_id)
         try:
-            plot = await asyncio.to_thread(_plot, path, stored.event.start_s)
+            plot = await asyncio.to_thread(_plot, path, stored.event, parts.info.arm.joints)
         except (InputError, msgspec.DecodeError, ValueError) as error:
-            raise HTTPException(404, f"Its recording cannot be read: {error}") from error
+            cause = error.cause if isinstance(error, InputError) else error
+            raise HTTPException(404, f"Its recording cannot be read: {cause}.") from error
     return Response(plot, media_type="application/json")
 
 

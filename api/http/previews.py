@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
 import msgspec
@@ -15,19 +15,18 @@ from torquewatch.api.http.thresholds import within_ceilings
 from torquewatch.api.parts import Parts
 from torquewatch.api.preview import judging as preview
 from torquewatch.api.preview.questions import (
+    Conditions,
     NoAnswer,
     Proposal,
-    Question,
+    Replay,
     Replayed,
     Teach,
-    UnderCalibration,
-    UnderThresholds,
 )
 from torquewatch.api.store import events
 from torquewatch.api.store.events import StoredEvent
 from torquewatch.config.calibration_packing import unpack_calibration
 from torquewatch.errors import InputError
-from torquewatch.records import EventKind, ThresholdSet
+from torquewatch.records import Bounds, EventKind
 
 LISTED_LEFT_OUT = 20
 TEACHABLE = ("collision", "contact")
@@ -67,7 +66,12 @@ class Preview(View):
     left_out: LeftOut
     new_stops: list[NewStop]
     at_once: list[str] | None
-    """The new stops that the last few seconds would have had. Null if they cannot be replayed."""
+    """The new stops that the last few seconds would have had. Null if they cannot be replayed.
+
+    Under a profile, they are judged without it too, since it will end.
+    """
+    once_profile_ends: bool
+    """True if those stops would come only when the profile that is in force has ended."""
 
 
 class TaughtPlace(Allowance):
@@ -94,14 +98,16 @@ async def preview_thresholds(
 ) -> Preview:
     """Replay saved events and the last few seconds under these thresholds, and change nothing.
 
+    The calibration and the settings are those in force, whichever a recording was made under.
     The recorded arm did stop, so a force that would have gone on rising is not in the data.
     """
     thresholds, stopping = within_ceilings(parts, body), _stopping_kinds(parts)
+    conditions = msgspec.structs.replace(_in_force(parts), thresholds=thresholds)
     async with _turn(parts):
-        at_once = await _at_once(parts, thresholds)
+        at_once, once_profile_ends = await _at_once(parts, conditions)
         kinds = [*stopping, EventKind.CONTACT]
         saved = await parts.database.run(events.recorded, kinds, recordings)
-        replays = await _replays(parts, saved, lambda path: UnderThresholds(path, thresholds))
+        replays = await _replays(parts, saved, conditions)
     # A recording is named by its stop, if it has one.
     stops_last = sorted(saved, key=lambda one: one.event.kind in stopping)
     near = {one.recording: one for one in stops_last}
@@ -115,6 +121,7 @@ async def preview_thresholds(
             for stop in preview.unprovoked_stops(replayed)[:1]
         ],
         at_once=at_once,
+        once_profile_ends=once_profile_ends,
     )
 
 
@@ -128,13 +135,10 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
         raise HTTPException(409, "Mark it false first. Only a false stop is taught away.")
     if (in_force := parts.calibration.checksum) is None:
         raise HTTPException(409, "There is no calibration to teach. Calibrate first.")
-    try:
-        untaught = parts.calibrations.packed(in_force)
-    except InputError as error:
-        raise HTTPException(409, "The calibration has only just changed. Try again.") from error
+    conditions = _in_force(parts)
     async with _turn(parts):
         proposal = await parts.worker.ask(
-            Teach(str(path), untaught, stored.event.start_s), Proposal
+            Teach(str(path), conditions, stored.event.start_s), Proposal
         )
         if isinstance(proposal, NoAnswer):
             raise HTTPException(409, proposal.reason)
@@ -142,7 +146,7 @@ async def teach_event(parts: Service, event_id: EventId, recordings: Recordings 
             raise HTTPException(409, "The calibration in force does not stop the arm for this.")
         stopping, text = _stopping_kinds(parts), proposal.calibration
         real = await parts.database.run(events.recorded, stopping, recordings, "real")
-        replays = await _replays(parts, real, lambda path: UnderCalibration(path, text))
+        replays = await _replays(parts, real, msgspec.structs.replace(conditions, calibration=text))
     taught = await asyncio.to_thread(unpack_calibration, text)
     return Teaching(
         calibration=taught.signed().decode(),
@@ -170,19 +174,40 @@ def _stopping_kinds(parts: Parts) -> list[EventKind]:
     return preview.stopping_kinds(contact_stops=parts.info.settings.detection.stop_on_contact)
 
 
-async def _at_once(parts: Parts, thresholds: ThresholdSet) -> list[str] | None:
+def _in_force(parts: Parts) -> Conditions:
+    facts, status = parts.calibration, parts.downlink.last_status
+    try:
+        calibration = facts.checksum and parts.calibrations.packed(facts.checksum)
+    except InputError as error:
+        raise HTTPException(409, "The calibration has only just changed. Try again.") from error
+    peak_nm = {name: most.peak_nm for name, most in facts.ceilings.joints.items()}
+    bounds = Bounds(facts.ceilings.widening, peak_nm)
+    thresholds = status.thresholds if status else facts.configured
+    return Conditions(parts.info.settings, calibration, bounds, thresholds)
+
+
+async def _at_once(parts: Parts, conditions: Conditions) -> tuple[list[str] | None, bool]:
+    """Return the sentences of the new stops, and whether a profile holds them all off."""
+    profile = (status := parts.downlink.last_status) and status.profile
+    stops: list[dict[str, str]] = []
     async with parts.black_box.present() as path:
-        replayed = path and await parts.worker.ask(UnderThresholds(str(path), thresholds), Replayed)
-    if not isinstance(replayed, Replayed):
-        return None
-    return [stop.message for stop in preview.stops_at_once(replayed)]
+        for without_profile in (False, True) if profile else (False,):
+            question = Replay(str(path), conditions, without_profile)
+            replayed = path and await parts.worker.ask(question, Replayed)
+            if not isinstance(replayed, Replayed):
+                return None, False
+            stops.append({stop.cause: stop.message for stop in preview.stops_at_once(replayed)})
+    now, then = stops[0], stops[-1]
+    later = [f"Without the profile {profile}: {then[cause]}" for cause in then if cause not in now]
+    return [*now.values(), *later], bool(later and not now)
 
 
 async def _replays(
-    parts: Parts, saved: Sequence[StoredEvent], question: Callable[[str], Question]
+    parts: Parts, saved: Sequence[StoredEvent], conditions: Conditions
 ) -> preview.Replays:
+    folder = parts.black_box.folder
     return {
-        name: await parts.worker.ask(question(str(parts.black_box.folder / name)), Replayed)
+        name: await parts.worker.ask(Replay(str(folder / name), conditions), Replayed)
         for name in dict.fromkeys(str(one.recording) for one in saved)
     }
 

@@ -11,6 +11,7 @@ from torquewatch.config.adjustments import MIN_SCALE
 from torquewatch.records import MAX_HANDOVER_S, EventKind, JointThresholds, ThresholdSet
 
 Verdict = Literal["real", "false"]
+RecoveryEnding = Literal["time_up", "too_fast", "pressed", "interrupted", "on_request"]
 Limit = Annotated[float, Field(gt=0)]
 
 
@@ -154,6 +155,10 @@ class StopCause(View):
     peak_force_n: float | None
     direction: list[float] | None
     mass_kg: float | None
+    leads: bool
+    """True for the gravest, whose advice is that of the status."""
+    change_kg: float | None
+    """For the cause `payload`, how much heavier the tool was than expected. Negative is lighter."""
 
 
 class StoppingForce(View):
@@ -195,7 +200,7 @@ class Status(View):
     causes: list[StopCause] = []
     """Each cause that the present stop has had. The newest comes last."""
     recovery_left_s: float | None = None
-    recovery_ending: Literal["time_up", "too_fast", "pressed", "interrupted"] | None = None
+    recovery_ending: RecoveryEnding | None = None
     """Why this stop's last recovery ended."""
     sim_time: bool | None = None
     """True if the samples' clock may fall behind, as source.use_sim_time allows."""
@@ -323,6 +328,8 @@ class Snapshot(View):
     """Differs once there is something new in the events, the audit trail or the thresholds."""
     demo: dict[str, bool] | None
     """Which of the demo's switches are on. Null outside the demo."""
+    demo_scene: str | None
+    """What the demo is showing, while it plays by itself."""
 
 
 class EventView(View):

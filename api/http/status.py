@@ -165,7 +165,9 @@ class _Stream(StreamingResponse):
 def _snapshot(parts: Parts, points: list[Point]) -> bytes:
     status, changes = status_view(parts).model_dump(), parts.event_writer.changes
     snapshot = {"status": status, "t": time.monotonic(), "points": points, "changes": changes}
-    return msgspec.json.encode(snapshot | {"demo": demo.switches(parts)})
+    return msgspec.json.encode(
+        snapshot | {"demo": demo.switches(parts), "demo_scene": demo.scene(parts)}
+    )
 
 
 async def _snapshots(parts: Parts, since: float) -> AsyncIterator[bytes]:

@@ -8,7 +8,16 @@ import msgspec
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 
 from torquewatch.api.http import schemas
-from torquewatch.api.http.common import Service, Who, change, command, current, problems, writing
+from torquewatch.api.http.common import (
+    Service,
+    Who,
+    change,
+    command,
+    current,
+    problems,
+    refusals_on_record,
+    writing,
+)
 from torquewatch.api.http.status import status_view
 from torquewatch.api.parts import Parts
 from torquewatch.config.adjustments import under_profile
@@ -79,9 +88,14 @@ async def get_thresholds(
 async def put_thresholds(
     parts: Service, who: Who, body: schemas.Thresholds, response: Response, if_match: IfMatch = None
 ) -> schemas.Thresholds:
-    """Replace the whole set, between two samples. It survives a restart, and clears no latch."""
-    notice = Notice(NoticeKind.THRESHOLDS, thresholds=within_ceilings(parts, body))
-    await change(parts, notice, who, revision=_revision(parts, if_match))
+    """Replace the whole set, between two samples. This clears no latch.
+
+    The values that differ from the settings survive a restart. The others follow the settings.
+    """
+    async with refusals_on_record(parts, who, NoticeKind.THRESHOLDS):
+        thresholds, revision = within_ceilings(parts, body), _revision(parts, if_match)
+    notice = Notice(NoticeKind.THRESHOLDS, thresholds=thresholds)
+    await change(parts, notice, who, revision=revision)
     return _tagged(parts, response)
 
 
@@ -90,16 +104,19 @@ async def restore_thresholds(
     parts: Service, who: Who, response: Response, if_match: IfMatch = None
 ) -> schemas.Thresholds:
     """Return to the thresholds of the settings."""
-    await change(parts, Notice(NoticeKind.THRESHOLDS), who, revision=_revision(parts, if_match))
+    async with refusals_on_record(parts, who, NoticeKind.THRESHOLDS):
+        revision = _revision(parts, if_match)
+    await change(parts, Notice(NoticeKind.THRESHOLDS), who, revision=revision)
     return _tagged(parts, response)
 
 
 @router.put("/profile", **writing(409))
 async def start_profile(parts: Service, who: Who, body: schemas.ProfileChoice) -> schemas.Status:
     """Use a profile from the settings. It ends when its time is up, or the watcher restarts."""
-    profile = _named(parts, body.name)
-    if (seconds := body.seconds or profile.max_s) > profile.max_s:
-        raise HTTPException(422, f"This profile lasts at most {profile.max_s:g} s.")
+    async with refusals_on_record(parts, who, NoticeKind.PROFILE):
+        profile = _named(parts, body.name)
+        if (seconds := body.seconds or profile.max_s) > profile.max_s:
+            raise HTTPException(422, f"This profile lasts at most {profile.max_s:g} s.")
     await command(parts, Notice(NoticeKind.PROFILE, body.name, seconds=seconds), who)
     return status_view(parts)
 

@@ -2,29 +2,37 @@
 
 from msgspec import Struct
 
+from torquewatch.config.settings import Settings
 from torquewatch.link import Allowance
-from torquewatch.records import Event, ThresholdSet
+from torquewatch.records import Bounds, Event, ThresholdSet
 
 
-class UnderThresholds(Struct):
-    recording: str
+class Conditions(Struct):
+    """All that decides in a replay: what is in force, with the change that is asked about."""
+
+    settings: Settings
+    calibration: str | None
+    bounds: Bounds
     thresholds: ThresholdSet
 
 
-class UnderCalibration(Struct):
+class Replay(Struct):
+    """`without_profile` leaves out every profile, also from how the recording ran."""
+
     recording: str
-    calibration: str
+    conditions: Conditions
+    without_profile: bool = False
 
 
 class Teach(Struct):
     """`at_s` is the time of the false stop, on the recording's clock."""
 
     recording: str
-    calibration: str
+    conditions: Conditions
     at_s: float
 
 
-Question = UnderThresholds | UnderCalibration | Teach
+Question = Replay | Teach
 
 
 class Replayed(Struct):

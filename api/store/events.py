@@ -140,6 +140,15 @@ def judge(
     return find(db, event_id)
 
 
+def add_refusal(db: Connection, who: str, kind: str, refusal: str, event: int | None) -> None:
+    """For a command that never reached the watcher."""
+    db.execute(
+        "INSERT INTO actions (wall_s, who, kind, before, after, refusal, event) "
+        "VALUES (?, ?, ?, '{}', '{}', ?, ?)",
+        (time.time(), who, kind, refusal, event),
+    )
+
+
 def actions(
     db: Connection, wanted: Page, kind: str | None = None, event: int | None = None
 ) -> list[dict[str, Any]]:

@@ -46,7 +46,7 @@ def describe(number: int, entry: Entry, robot: Robot, added_kg: float, detail: s
         measured_nm=figure(entry.measured),
         threshold_nm=figure(entry.threshold),
         mass_kg=added_kg + entry.value if cause == Cause.PAYLOAD else None,
-        message=f"{_sentence(cause, entry, robot, added_kg)} {detail}".rstrip(),
+        message=f"{_sentence(cause, entry, robot)} {detail}".rstrip(),
         q=known(entry.q[: robot.n]),
         threshold_n=round(entry.threshold, 2) if cause == Cause.FORCE_LIMIT else None,
         force_n=known(entry.force) if cause in FORCEFUL else None,
@@ -116,7 +116,7 @@ def _touch_sentence(
     )
 
 
-def _sentence(cause: Cause, entry: Entry, robot: Robot, added_kg: float) -> str:
+def _sentence(cause: Cause, entry: Entry, robot: Robot) -> str:
     joint, link = robot.joints[entry.joint], robot.links[entry.link]
     unit, value, threshold = robot.unit(entry.joint), entry.value, entry.threshold
     match cause:
@@ -129,10 +129,9 @@ def _sentence(cause: Cause, entry: Entry, robot: Robot, added_kg: float) -> str:
         case Cause.PAYLOAD if abs(value) <= 2 * entry.spread:
             return "The load is back to what the model expects."
         case Cause.PAYLOAD:
-            mass_kg = added_kg + value
             return (
-                f"The tool carries {abs(mass_kg):.2f} kg {'less' if mass_kg < 0 else 'more'} than "
-                f"at calibration, give or take {2 * entry.spread:.2f} kg. A steady vertical "
+                f"The tool is {abs(value):.2f} kg {'lighter' if value < 0 else 'heavier'} than "
+                f"expected, give or take {2 * entry.spread:.2f} kg. A steady vertical "
                 "force feels the same, so look before you adopt it."
             )
         case Cause.PEAK_TORQUE:

@@ -22,7 +22,9 @@ from torquewatch.cli.control import report_of
 def test_changes_survive_a_restart_within_the_ceilings_and_a_profile_does_not(make_cell):
     cell = make_cell(settings=SETTINGS).start_moving()
     with cell.connect() as http:
-        tag = http.put("/v1/thresholds", json=scaled(http, 2)).headers["etag"]
+        changed = scaled(http, 2)
+        changed["joints"]["elbow"]["peak_nm"] = 55
+        tag = http.put("/v1/thresholds", json=changed).headers["etag"]
         http.put("/v1/payload", json={"mass_kg": 0.2, "centre_m": [0, 0, 0.05]})
         http.put("/v1/profile", json={"name": "sanding"})
     cell.end()

@@ -1,16 +1,17 @@
 """Teaches a calibration the false stops in some logs, and checks by replay that they have gone."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 
 from torquewatch.config.calibration import Calibration, load_calibration
+from torquewatch.config.calibration_taught import forget, taught_of, with_taught
 from torquewatch.config.calibration_work import LearnedWork, Taught
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.formats import LogLike
+from torquewatch.hardware.logs.log import Log
 from torquewatch.loading import CalibrationLike, RobotLike
 from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.commission.calibrate.places import runs
@@ -69,12 +70,21 @@ class _Stop:
         )
 
 
-class _TaughtLog:
-    """One log, which is read again for each replay, so that its length does not matter."""
+class TaughtLog:
+    """One log, which is read again for each replay, so that its length does not matter.
+
+    `set_thresholds` gives the opened log other thresholds, which then hold to its end.
+    """
 
     def __init__(
-        self, log: LogLike, number: int, robot: RobotLike, settings: Settings | None
+        self,
+        log: LogLike,
+        number: int,
+        robot: RobotLike,
+        settings: Settings | None,
+        set_thresholds: Callable[[Log], None] | None = None,
     ) -> None:
+        self._set_thresholds = set_thresholds
         self._log, self._number, self._robot, self._settings = log, number, robot, settings
         self.name = ""
         self.stops: list[_Stop] = []
@@ -144,9 +154,13 @@ class _TaughtLog:
             count += len(signals)
 
         with open_for(self._log, self._robot, self._settings, self._number) as log:
+            ignored = [NoticeKind.CALIBRATION]
+            if self._set_thresholds:
+                self._set_thresholds(log)
+                ignored.append(NoticeKind.THRESHOLDS)
             self.name = log.name
             self.monitor = monitor_for(log, self._robot, calibration, self._settings)
-            self.replayed = play(log, self.monitor, None, on_signals, [NoticeKind.CALIBRATION])
+            self.replayed = play(log, self.monitor, None, on_signals, ignored)
 
 
 def teach(
@@ -159,7 +173,16 @@ def teach(
     only_at_s: float | None = None,
 ) -> Teaching:
     """Allow for each collision in the logs, or only for the one at a time of theirs."""
-    taught_logs = [_TaughtLog(log, k, robot, settings) for k, log in enumerate(listed(logs), 1)]
+    taught_logs = [TaughtLog(log, k, robot, settings) for k, log in enumerate(listed(logs), 1)]
+    return teach_logs(taught_logs, calibration, max_force_n, only_at_s)
+
+
+def teach_logs(
+    taught_logs: Sequence[TaughtLog],
+    calibration: CalibrationLike,
+    max_force_n: float,
+    only_at_s: float | None,
+) -> Teaching:
     if calibration is not None and not isinstance(calibration, Calibration):
         calibration = load_calibration(calibration)
     warnings = []
@@ -173,13 +196,15 @@ def teach(
             raise InputError("--calibration", "it is missing", "Name the one that is to be taught")
         warnings += taught_log.replayed.warnings
     assert isinstance(calibration, Calibration)
-    known, taught = _taught_of(calibration), calibration
+    known, taught = taught_of(calibration), calibration
     while any(taught_log.stops for taught_log in taught_logs):
         snags = [
-            snag for taught_log in taught_logs for snag in taught_log.snags(_with(calibration, []))
+            snag
+            for taught_log in taught_logs
+            for snag in taught_log.snags(with_taught(calibration, []))
         ]
         places = allow_for(snags, known, taught_logs[0].monitor.model, max_force_n)
-        taught = _with(calibration, places)
+        taught = with_taught(calibration, places)
         _check_room(taught)
         have_gone = [
             _have_gone(taught_log, taught, only_at_s is None) for taught_log in taught_logs
@@ -189,28 +214,7 @@ def teach(
             break
     if only_at_s is None:
         warnings += [text for taught_log in taught_logs for text in _other_stops(taught_log)]
-    return Teaching(taught, [one for one in _taught_of(taught) if one not in known], warnings)
-
-
-def forget(calibration: Calibration, numbers: Collection[int]) -> Calibration:
-    known = _taught_of(calibration)
-    for number in set(numbers) - {place.number for place in known}:
-        choice = ", ".join(str(place.number) for place in known) or "none"
-        cause = f"the calibration has no taught place {number}"
-        raise InputError("--remove", cause, f"Choose among those that it has: {choice}")
-    return _with(calibration, [place for place in known if place.number not in numbers])
-
-
-def _taught_of(calibration: Calibration) -> list[Taught]:
-    return calibration.work.taught if calibration.work else []
-
-
-def _with(calibration: Calibration, taught: Sequence[Taught]) -> Calibration:
-    """With nothing taught, it is again the file that `calibrate` wrote."""
-    work = msgspec.structs.replace(calibration.work or LearnedWork(), taught=list(taught))
-    return msgspec.structs.replace(
-        calibration, work=msgspec.UNSET if work == LearnedWork() else work
-    )
+    return Teaching(taught, [one for one in taught_of(taught) if one not in known], warnings)
 
 
 def _joined(one: _Stop, other: _Stop) -> _Stop:
@@ -225,7 +229,7 @@ def _check_room(calibration: Calibration) -> None:
         raise TeachingRefused("teach", cause, "With so many false stops, calibrate again")
 
 
-def _have_gone(taught_log: _TaughtLog, taught: Calibration, takes_new: bool) -> bool:
+def _have_gone(taught_log: TaughtLog, taught: Calibration, takes_new: bool) -> bool:
     """Note each stop that is left, for another try."""
     before = list(taught_log.stops)
     for left in taught_log.stops_under(taught):
@@ -253,7 +257,7 @@ def _cut_short(snag: Snag) -> str:
     )
 
 
-def _other_stops(taught_log: _TaughtLog) -> Iterator[str]:
+def _other_stops(taught_log: TaughtLog) -> Iterator[str]:
     first: dict[str, Event] = {}
     for event in taught_log.replayed.events:
         if event.kind is not EventKind.CONTACT:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from torquewatch.config.adjustments import Adjustments
+from torquewatch.config.adjustments import Adjustments, carried_over
 from torquewatch.link import NEWER_STOP, OUTDATED, Action, Request
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import EventKind, Notice, NoticeKind, State
@@ -43,8 +43,8 @@ class CommandHandler:
         notice = request.notice
         before, event = self._subject(notice.kind), self._event_of(notice.kind)
         refusal = refusal or self._objection(request) or self._carry_out(request)
+        self.endings.expect(notice.kind, is_refused=refusal is not None)
         if refusal is None:
-            self.endings.expect(notice.kind)
             if notice.kind in STOPS:
                 event = self._watcher.latest_stop
             if notice.kind is NoticeKind.ADOPT_PAYLOAD and self._watcher.cause:
@@ -142,7 +142,8 @@ class CommandHandler:
         self.adjustments = msgspec.structs.replace(
             self.calibrations.noted_in(self.adjustments),
             revision=self.adjustments.revision + revised,
-            thresholds=self._monitor.in_force.own_thresholds,
+            thresholds=(own := self._monitor.in_force.own_thresholds),
+            thresholds_basis=own and self._monitor.in_force.configured,
             payload_basis=self._basis if self.adjustments.payload else "",
         )
 
@@ -154,7 +155,8 @@ class CommandHandler:
         )
 
     def _restore_thresholds(self) -> list[str]:
-        if (stored := self.adjustments.thresholds) is None:
+        own, basis = self.adjustments.thresholds, self.adjustments.thresholds_basis
+        if (stored := carried_over(own, basis, self._monitor.in_force.configured)) is None:
             return []
         allowed = self._monitor.in_force.ceilings.cut(stored)
         notice = Notice(NoticeKind.THRESHOLDS, thresholds=allowed)

@@ -7,6 +7,7 @@ from torquewatch.watcher.loop import Watcher
 
 WATCHER, TIME_LIMIT = "the watcher", "its time limit"
 TIME_UP = "Its time was up."
+ON_REQUEST = "on_request"
 RECOVERY_ENDINGS = {
     Ending.NONE: "The latch was cleared.",
     Ending.TIME_UP: TIME_UP,
@@ -17,19 +18,30 @@ RECOVERY_ENDINGS = {
 
 
 class Endings:
-    """`is_commanded` says whether a command has started the profile that was last seen."""
+    """
+    Attributes:
+        is_commanded: whether a command has started the profile that was last seen.
+        recovery_ending: why this stop's last recovery ended, unless another was asked for since.
+            The kernel's own record takes one that it refuses for one that was interrupted.
+    """
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._monitor = watcher, watcher.monitor
         self._profile: str | None = None
         self.is_commanded = self._is_recovering = False
+        self.recovery_ending: str | None = None
 
-    def expect(self, kind: NoticeKind) -> None:
+    def expect(self, kind: NoticeKind, *, is_refused: bool) -> None:
         """What a command that has just been obeyed did is in that command's own row."""
-        if kind is NoticeKind.PROFILE:
+        was_recovering = self._is_recovering
+        if kind is NoticeKind.PROFILE and not is_refused:
             self._note_profile()
-        elif kind in (NoticeKind.RECOVER, NoticeKind.RESET):
+        elif kind in (NoticeKind.RECOVER, NoticeKind.RESET) and not is_refused:
             self._is_recovering = self._monitor.recovery[0] > 0
+        if kind is NoticeKind.RECOVER and (is_refused or self._is_recovering):
+            self.recovery_ending = None
+        elif kind is NoticeKind.RECOVER and was_recovering:
+            self.recovery_ending = ON_REQUEST
 
     def take(self) -> list[Action]:
         return [action for action in (self._of_profile(), self._of_recovery()) if action]
@@ -62,9 +74,11 @@ class Endings:
 
     def _of_recovery(self) -> Action | None:
         left_s, ending = self._monitor.recovery
+        if self._monitor.state is not State.STOPPED:
+            self.recovery_ending = None
         if not self._is_recovering or left_s > 0:
             return None
-        self._is_recovering = False
+        self._is_recovering, self.recovery_ending = False, ending.name.lower() if ending else None
         before = {"state": State.STOPPED, "permit": True}
         after = {"state": self._monitor.state, "permit": self._monitor.permit}
         return self._action(NoticeKind.RECOVER, before, after, RECOVERY_ENDINGS[ending])

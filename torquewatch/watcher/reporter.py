@@ -8,6 +8,7 @@ from torquewatch.monitor.permit.causes import BY_NAME, Clears
 from torquewatch.records import Event, EventKind, State, StoppingForce, known
 from torquewatch.watcher.commands import CommandHandler
 from torquewatch.watcher.gauge import Gauge
+from torquewatch.watcher.gravest import gravest, is_only_the_load
 from torquewatch.watcher.loop import Watcher
 from torquewatch.watcher.trial import Trial
 
@@ -25,6 +26,7 @@ class Reporter:
         self._counted_at = self._rated_at = time.monotonic()
         self._rated_samples = 0
         self._latest: dict[str, Event] = {}
+        self._change_kg: float | None = None
         self._trial, self._gauge = Trial(watcher.monitor), Gauge(watcher.monitor)
 
     def count(self, events: Iterable[Event]) -> list[Event]:
@@ -50,15 +52,17 @@ class Reporter:
                 self._newest = event.number
                 self._events[event.kind] += 1
                 opened.append(event)
+                if event.mass_kg is not None:
+                    self._change_kg = event.mass_kg - watcher.monitor.in_force.added_kg
         self._trial.follow(self._newest, is_armed=is_armed)
         return opened
 
     def status(self) -> Status:
         watcher, monitor = self._watcher, self._watcher.monitor
         cause = watcher.cause if monitor.state is State.STOPPED else None
-        (left_s, ending), sample = monitor.recovery, watcher.latest_sample
+        (left_s, _), sample = monitor.recovery, watcher.latest_sample
         causes = self._causes(cause) if cause else []
-        is_adopted = self._commands.has_adopted and not any(one.lasts for one in causes)
+        is_adopted = self._commands.has_adopted and is_only_the_load(causes)
         facts, friction = self._commands.calibrations.facts, monitor.friction_adaptation
         return Status(
             state=monitor.state,
@@ -69,12 +73,12 @@ class Reporter:
             realtime=self._realtime,
             sim_time=monitor.settings.source.use_sim_time,
             cause=cause,
-            advice=ADOPTED if is_adopted else _advice(causes),
+            advice=ADOPTED if is_adopted else next((c.advice for c in causes if c.leads), None),
             is_adopted=is_adopted,
             stop=self._commands.stop,
             causes=causes,
             recovery_left_s=left_s,
-            recovery_ending=ending.name.lower() if cause and ending else None,
+            recovery_ending=self._commands.endings.recovery_ending if cause else None,
             trouble=watcher.source.trouble() if self._is_silent else None,
             samples=watcher.samples,
             rate_hz=self._rate_hz,
@@ -124,16 +128,13 @@ class Reporter:
         for event in sorted(filter(watcher.stops, events), key=lambda event: event.number):
             row = BY_NAME[event.cause]
             lasts = None if row.clears is Clears.AT_ONCE else event.cause in lasting
-            causes.append(StopCause(event, lasts, row.advice))
+            change_kg = None if event.mass_kg is None else self._change_kg
+            causes.append(StopCause(event, lasts, row.advice, change_kg=change_kg))
+        if causes:
+            gravest(causes).leads = True
         return causes
 
     @property
     def _is_silent(self) -> bool:
         age_s = self._watcher.data_age_s
         return age_s is None or age_s > self._watcher.monitor.timeout_s
-
-
-def _advice(causes: list[StopCause]) -> str | None:
-    lasting = [one for one in reversed(causes) if one.lasts]
-    parts = [one for one in causes if one.is_about_part]
-    return next((one.advice for one in (*lasting, *parts, *causes)), None)

@@ -34,15 +34,21 @@ function differences(before, after, names = []) {
   return old === fresh ? [] : [`${names.join(" ")}: ${old} → ${fresh}`];
 }
 
-function outcomeOf({ refusal, reason, seconds, before, after }) {
+// A recovery that is asked for with no time ends the one that runs.
+function reasonOf({ kind, reason, refusal, seconds, before }) {
+  return reason ?? (kind === "recover" && !refusal && !seconds && before.permit && "It was ended on request.");
+}
+
+function outcomeOf(action) {
+  const { refusal, seconds, before, after } = action;
   if (refusal) return paragraph("problem", `Refused. ${refusal}`);
-  const lines = [reason, ...differences(before, after), seconds && `for ${seconds} s`].filter(Boolean);
+  const lines = [reasonOf(action), ...differences(before, after), seconds && `for ${seconds} s`].filter(Boolean);
   return lines.length ? lines.map((line) => paragraph("", line)) : "Nothing changed.";
 }
 
 function cellsOf(action) {
   const name = KINDS[action.kind] ?? capital(words(action.kind));
-  const hasEnded = action.reason && action.kind !== "reset";
+  const hasEnded = reasonOf(action) && action.kind !== "reset";
   return [when(action.time), hasEnded ? `${name} ended` : name, action.event && eventLink(action.event), action.who, outcomeOf(action)];
 }
 

@@ -3,6 +3,7 @@ import { command } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, element, fill, item, paragraph } from "../dom.js";
 import { capital } from "../format.js";
+import { calibrationChanges } from "./changes.js";
 
 const UNCALIBRATED = "There is none, so only hard collisions are caught.";
 
@@ -11,6 +12,7 @@ async function goBack({ calibration_checksum: current, previous_calibration_chec
     "Go back to the previous calibration?",
     "Go back",
     paragraph("", `${previous} takes the place of ${current}, with its own thresholds, stations and taught places. A live arm must be stopped first.`),
+    await calibrationChanges(current, previous),
   );
   if (agreed) await command("Go back", "POST", `calibration/previous?replaces=${current}`);
 }
@@ -20,7 +22,7 @@ export const calibrationCard = {
     const { calibration_checksum: checksum, places } = robot;
     const entry = ({ title, allows }) => item(element("strong", {}, capital(title)), paragraph("", allows));
     fill($("calibration"), checksum ? `${checksum} is in force.${places.length ? "" : " It has no stations or taught places."}` : UNCALIBRATED);
-    fill($("places"), places.map(entry));
+    fill($("places"), places.filter(({ name }) => !name.startsWith("taught")).map(entry));
     $("calibration-back").disabled = !robot.previous_calibration_checksum;
     $("calibration-back").onclick = () => goBack(robot);
   },

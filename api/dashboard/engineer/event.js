@@ -18,12 +18,13 @@ function figuresOf(event, stoppingN) {
   const unit = robot.joints.find(({ name }) => name === event.joint)?.unit ?? "Nm";
   const hasTorque = event.measured_nm !== null;
   return facts([
+    ["Time", when(event.time)],
+    ["Time in its recording", amount(event.start_s, "s", 3)],
     ["Where", placeOf(event, robot)],
     ["Peak force", forceOf(event)],
     ["Direction", directionOf(event)],
     ["Stopping force then", amount(stoppingN, "N")],
     ["Force limit", amount(event.threshold_n, "N", 1)],
-    ["Mass", amount(event.mass_kg, "kg", 2)],
     ["Joint", event.joint],
     ["Measured", amount(event.measured_nm, unit, 2)],
     ["Predicted", amount(event.predicted_nm, unit, 2)],
@@ -39,7 +40,7 @@ class OpenEvent {
     this.id = id;
     this.drawing = new ArmDrawing($("event-arm"), robot);
     this.marking = new Marking($("event-marking"), id, (event) => this.show(event));
-    this.teaching = new Teaching($("event-teaching"), id, robot);
+    this.teaching = new Teaching($("event-teaching"), id);
     fill($("event-title"), `Event #${id}`);
     for (const part of ["message", "facts", "charts", "problem"]) fill($(`event-${part}`));
     $("download").disabled = true;
@@ -53,10 +54,10 @@ class OpenEvent {
 
   refresh() {
     return this.attempt(async () => {
-      const mark = this.marking.seen;
+      const { saves } = this.marking;
       const [event] = await Promise.all([read(`events/${this.id}`), this.teaching.refresh()]);
       // An answer from before a mark was saved would take that mark back.
-      if (mark === this.marking.seen) this.show(event);
+      if (saves === this.marking.saves) this.show(event);
     });
   }
 
@@ -86,6 +87,11 @@ class OpenEvent {
     fill($("event-facts"), figuresOf(this.event, this.stoppingN));
   }
 
+  leave() {
+    this.charts?.destroy();
+    this.marking.leave();
+  }
+
   // A plain link could not carry the token.
   async download() {
     const href = URL.createObjectURL(await (await request("GET", `events/${this.id}/recording`)).blob());
@@ -95,14 +101,14 @@ class OpenEvent {
 }
 
 async function open(id) {
-  opened?.charts?.destroy();
+  opened?.leave();
   const mine = (opened = new OpenEvent(id));
   mine.refresh();
   const closed = openDialog($("event"));
   $("event").scrollTop = 0;
   await closed;
   if (opened !== mine) return;
-  mine.charts?.destroy();
+  mine.leave();
   opened = null;
 }
 
@@ -112,11 +118,11 @@ export const eventDialog = {
       const id = target.closest("[data-event]")?.dataset.event;
       if (id) open(id);
     });
+    window.addEventListener("pagehide", () => opened?.marking.leave());
   },
 
   setRobot(given) {
     robot = given;
-    opened?.teaching.setRobot(robot);
   },
 
   refresh: () => opened?.refresh(),

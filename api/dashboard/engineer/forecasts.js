@@ -7,7 +7,7 @@ import { eventLink, kindTag, markTag } from "./tags.js";
 export const REPLAYS_MS = 330_000;
 // A longer list is folded away.
 const UNFOLDED = 3;
-const MAY_COME_LATE = "A stop that vanishes may in truth only come late. The recorded arm did stop, so a force that would have gone on rising is not in the recording.";
+const MAY_COME_LATE = "A stop that vanishes may in truth only come late. The recorded arm did stop, so a force that would have gone on rising is not in the recording. A stop that has been taught away vanishes too.";
 
 function fateOf({ fate, delay_s, reason }) {
   if (fate === "unknown") return reason;

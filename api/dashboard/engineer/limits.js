@@ -16,7 +16,23 @@ let residuals = [];
 // While editing: the set that the edits began from, its tag, and the fields.
 let draft = null;
 
-const say = (...content) => fill($("limits-answer"), ...content);
+// What was in force when the answer on the page was given, if it is true only under that.
+let answerHoldsFor = null;
+let reads = 0;
+
+const basisOf = (tag) => `${tag} ${robot.calibration_checksum}`;
+
+function say(...content) {
+  answerHoldsFor = null;
+  fill($("limits-answer"), ...content);
+}
+
+function sayUnder(basis, ...content) {
+  say(...content);
+  answerHoldsFor = basis;
+  // An older answer to a read would take this for outdated.
+  reads += 1;
+}
 
 // The tag lets the service refuse a change that would undo someone else's unnoticed.
 async function readSet() {
@@ -38,18 +54,32 @@ function limitsTable(cellOf, scaleOf) {
 }
 
 async function showInForce() {
-  const name = profile;
-  const [own, inForce] = await Promise.all([read("thresholds"), name && read(`thresholds?profile=${encodeURIComponent(name)}`)]);
-  const set = inForce ?? own;
-  const cell = (value, usual) =>
-    value === usual ? limitText(value) : [element("mark", {}, limitText(value)), span("quiet", ` usually ${limitText(usual)}`)];
+  const [name, turn] = [profile, ++reads];
+  const [{ set: own, tag }, inForce] = await Promise.all([readSet(), name && read(`thresholds?profile=${encodeURIComponent(name)}`)]);
+  if (turn !== reads) return;
+  if (answerHoldsFor && answerHoldsFor !== basisOf(tag)) say();
+  let changed = 0;
+  const cell = (of) => {
+    const [value, usual, configured] = [inForce ?? own, own, robot.configured_thresholds].map(of);
+    changed += usual !== configured;
+    return [
+      value === usual ? span(usual === configured ? "" : "changed", limitText(value)) : [element("mark", {}, limitText(value)), span("quiet", ` usually ${limitText(usual)}`)],
+      usual !== configured && span("quiet configured", ` settings: ${limitText(configured)}`),
+    ].flat();
+  };
+  const values = [
+    limitsTable(({ name: joint }, key) => cell((set) => set.joints[joint][key]), (joint) => (inForce ?? own).joints[joint.name].scale),
+    paragraph("", "Force limit at the tool (N): ", cell((set) => set.force_n)),
+  ];
+  const differences = `${counted(changed, "value")} ${changed === 1 ? "differs" : "differ"} from the settings. All others follow them.`;
   fill($("limits-in-force"),
     name && paragraph("warning", `The profile “${name}” is in force. The values that it sets are marked.`),
-    limitsTable(({ name: joint }, key) => cell(set.joints[joint][key], own.joints[joint][key]), (joint) => set.joints[joint.name].scale),
-    paragraph("", "Force limit at the tool (N): ", cell(set.force_n, own.force_n)));
+    paragraph("", changed ? differences : "No value has been changed from the settings."),
+    values);
 }
 
-async function edit() {
+// `typed` has the entries to begin with, in the order of the fields, and null for the others.
+async function edit(typed = []) {
   const { set, tag } = await readSet();
   const fieldOf = ({ name, unit, ceiling }, key) =>
     new NumberField(`${name} ${SETTINGS[key]}`, set.joints[name][key],
@@ -71,7 +101,12 @@ async function edit() {
     $("limits-fields").querySelectorAll(".usual").forEach((cell, j) => fill(cell, usual[j].textContent));
     say();
   };
+  fields.forEach((field, k) => {
+    field.input.value = typed[k] ?? field.input.value;
+    field.check();
+  });
   setDraft({ set, tag, fields, entered });
+  $("limits-form").oninput();
 }
 
 function setDraft(given) {
@@ -99,36 +134,45 @@ function passedNow(fresh) {
   return passed.length > 0 && paragraph("danger", `The arm would stop at once. ${passed.join(" ")}`);
 }
 
-async function change(title, { set, tag }, fresh, method) {
-  const changes = comparison(set, fresh, robot);
-  if (!changes) return say(paragraph("", "That would change nothing."));
-  if (!(await ask(title, "Apply", passedNow(fresh), changes))) return;
-  try {
-    await request(method, "thresholds", { body: method === "PUT" ? fresh : undefined, headers: { "if-match": tag } });
-  } catch (error) {
-    const conflict = "Not done. Someone else has changed them meanwhile. Look at what is in force, and begin again.";
-    return say(paragraph("problem", error.status === CONFLICT ? conflict : outcomeOf(error)));
-  }
-  await showInForce().catch(() => {});
-  setDraft(null);
-  say(paragraph("", "The change is in force."));
+async function showConflict() {
+  const next = draft ? "Your entries now stand on top of theirs. Look, and apply again." : "Look at what is in force, and begin again.";
+  if (draft) await edit(draft.fields.map(({ input }) => (input.value === input.defaultValue ? null : input.value)));
+  say(paragraph("problem", `Not done. Someone else has changed them meanwhile. ${next}`));
 }
 
-function atOnceText(messages) {
+async function change(title, { set, tag }, fresh, method) {
+  const changes = await comparison(set, fresh, robot);
+  if (!changes) return sayUnder(basisOf(tag), paragraph("", "That would change nothing."));
+  if (!(await ask(title, "Apply", passedNow(fresh), changes))) return;
+  let response;
+  try {
+    response = await request(method, "thresholds", { body: method === "PUT" ? fresh : undefined, headers: { "if-match": tag } });
+  } catch (error) {
+    return error.status === CONFLICT ? showConflict() : say(paragraph("problem", outcomeOf(error)));
+  }
+  setDraft(null);
+  sayUnder(basisOf(response.headers.get("etag")), paragraph("", "The change is in force."));
+  await showInForce().catch(() => {});
+}
+
+function atOnceText({ at_once: messages, once_profile_ends }) {
   if (messages === null) return paragraph("warning", "There are no fresh samples to replay, so it is not known whether the arm would stop at once.");
-  if (!messages.length) return paragraph("", "The last few seconds would have brought no new stop.");
-  return paragraph("danger", `The arm would stop at once. ${messages.join(" ")}`);
+  if (!messages.length) return paragraph("", `The last few seconds would have brought no new stop${profile ? ", with the profile or without it" : ""}.`);
+  return paragraph("danger", `The arm would stop ${once_profile_ends ? "when the profile ends" : "at once"}. ${messages.join(" ")}`);
 }
 
 async function preview(body) {
   say(paragraph("quiet", "Replaying the saved events…"));
   $("limits-answer").scrollIntoView({ block: "nearest" });
-  const { forecasts, left_out, new_stops, at_once } = await send("POST", "thresholds/preview", { body, timeout: REPLAYS_MS });
+  const basis = basisOf((await readSet()).tag);
+  const found = await send("POST", "thresholds/preview", { body, timeout: REPLAYS_MS });
+  const { forecasts, left_out, new_stops } = found;
   if (JSON.stringify(body) !== JSON.stringify(draft?.entered())) return;
   const count = (fate) => forecasts.filter((one) => one.fate === fate).length;
   const fates = `${count("stays")} would stay, ${count("vanishes")} would vanish, and ${counted(count("appears") + new_stops.length, "new stop")} would come.`;
-  say(
-    atOnceText(at_once),
+  sayUnder(
+    basis,
+    atOnceText(found),
     paragraph("", forecasts.length + new_stops.length ? `Of the saved stops, ${fates}` : "No saved stop could be replayed. Faults do not depend on thresholds."),
     newStopList(new_stops),
     forecastList(forecasts),
@@ -141,7 +185,7 @@ const attempt = (work) => work().catch((error) => say(paragraph("problem", expla
 
 export const limitsCard = {
   setUp() {
-    $("limits-edit").onclick = () => attempt(edit);
+    $("limits-edit").onclick = () => attempt(() => edit());
     $("limits-cancel").onclick = () => setDraft(null);
     $("limits-restore").onclick = () =>
       attempt(async () => change("Go back to the values of the settings?", await readSet(), robot.configured_thresholds, "DELETE"));

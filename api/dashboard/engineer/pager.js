@@ -29,7 +29,7 @@ export class Pager {
     const query = new URLSearchParams({ limit: PAGE });
     for (const [name, value] of [...new FormData(this.filters), ...Object.entries(this.cursor)]) {
       if (value === "" || value === undefined) continue;
-      query.set(name, name === "since" ? dayStart(value, 0) : name === "until" ? dayStart(value, 1) : value);
+      query.set(name, name === "since" ? dayStart(value, 0) : name === "until" ? dayStart(value, 1) : String(value).replace("#", "").trim());
     }
     return query;
   }
@@ -41,6 +41,8 @@ export class Pager {
 
   async refresh() {
     const turn = ++this.asked;
+    const wrong = this.filters.querySelector("input:invalid");
+    if (wrong) return fill(this.list, paragraph("problem", wrong.title));
     try {
       const page = await read(`${this.route}?${this.query}`);
       if (turn === this.asked) await this.take(page[this.key], page.next !== null);

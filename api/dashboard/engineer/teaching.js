@@ -1,8 +1,10 @@
-// Teaches a false stop away: first what that would cost, then Apply, then Undo.
+// Teaches a false stop away: first what that would cost, then Apply. Removes what was taught.
 import { button, element, fill, paragraph } from "../dom.js";
 import { amount, capital, counted } from "../format.js";
 import { explain, outcomeOf, read, request, send } from "../service.js";
+import { calibrationChanges, placeTitle } from "./changes.js";
 import { REPLAYS_MS, forecastList, isWorse, leftOutList } from "./forecasts.js";
+import { removePlaces } from "./taught.js";
 
 const TEACHABLE = ["collision", "contact"];
 
@@ -18,73 +20,73 @@ function realStops({ forecasts, left_out }) {
   return [paragraph(changed.some(isWorse) ? "warning" : "", summary), ...forecastList(forecasts), leftOutList(left_out, "real stop")];
 }
 
-// From an event's changes of calibration, oldest first: each taught checksum, and what it replaced.
-function taughtIn(actions) {
-  const taught = new Map();
-  for (const { before: { calibration: from }, after: { calibration: to } } of actions) {
-    const isUndo = taught.get(from) === to;
-    if (from !== to && !isUndo) taught.set(to, from);
-  }
-  return taught;
-}
+const allowances = (places) => places.map((place) => `${amount(place.force_n, "N")} at ${placeTitle(place).replace(" at ", ", near ")}`).join(", and ");
 
-// What is applied is read from the audit trail and the watcher, and not remembered here. So Undo is
-// right after a reload, after a lost answer, and in another tab.
+// What is taught is read from the calibration in force, and not remembered here. So it is right after
+// a reload, after a lost answer, in another tab, and whatever has been taught or removed since.
 export class Teaching {
-  constructor(parent, id, robot) {
-    Object.assign(this, { parent, id, robot, proposal: null, taught: new Map(), isTeachable: false, isBusy: false });
+  constructor(parent, id) {
+    Object.assign(this, { parent, id, event: null, inForce: null, places: [], proposal: null, isBusy: false, reads: 0 });
+    this.heading = element("h3");
+    this.standing = element("div", { role: "status", className: "stack" });
     this.result = element("div", { className: "stack" });
-    this.standing = element("p", { role: "status" });
     this.answer = element("div", { role: "status" });
     this.starter = button("Teach it away…", () => this.workOut());
     this.applier = button("Apply", () => this.apply(), "primary");
-    this.undoer = button("Undo", () => this.undo());
+    this.remover = button("Remove the allowance…", () => this.remove());
     parent.replaceChildren(
-      element("h3", {}, "A false stop"),
-      paragraph("", "Teaching allows for this force at this one place in the cycle. You see its cost before anything changes."),
-      this.result,
-      element("div", { className: "row" }, this.starter, this.applier, this.undoer),
+      this.heading,
       this.standing,
+      this.result,
+      element("div", { className: "row" }, this.starter, this.applier, this.remover),
       this.answer,
     );
     this.arrange();
   }
 
   show(event) {
-    this.isTeachable = event.verdict === "false" && TEACHABLE.includes(event.cause) && event.has_recording;
-    this.arrange();
-  }
-
-  setRobot(robot) {
-    this.robot = robot;
+    this.event = event;
     this.arrange();
   }
 
   async refresh() {
-    const { actions } = await read(`audit?kind=calibration&event=${this.id}&after=0&limit=1000`);
-    this.taught = taughtIn(actions);
+    const turn = ++this.reads;
+    const { checksum, places } = await read(`events/${this.id}/taught`);
+    if (turn !== this.reads) return;
+    // A cost or a refusal was for the calibration that was in force then.
+    if (checksum !== this.inForce && !this.isBusy) fill(this.answer);
+    Object.assign(this, { inForce: checksum, places });
     this.arrange();
   }
 
-  arrange() {
-    const { calibration_checksum: inForce, previous_calibration_checksum: previous } = this.robot;
-    const isApplied = this.taught.has(inForce);
-    // Going back would otherwise put some other calibration in force.
-    const canUndo = isApplied && this.taught.get(inForce) === previous;
-    this.parent.hidden = !this.isTeachable && !isApplied;
-    this.starter.disabled = this.isBusy || isApplied;
-    this.applier.disabled = this.isBusy || this.proposal?.replaces !== inForce;
-    this.undoer.disabled = this.isBusy || !canUndo;
-    fill(this.standing, this.standingText(isApplied, canUndo));
+  // A real stop calls into question each allowance where it happened, whichever stop that came from.
+  get removable() {
+    return this.places.filter(({ is_its_own }) => is_its_own || this.event?.verdict === "real");
   }
 
-  standingText(isApplied, canUndo) {
-    const inForce = this.robot.calibration_checksum;
-    if (canUndo) return `It is taught away, in the calibration ${inForce}. If the arm is stopped, reset to go on.`;
-    if (isApplied) return `It is taught away, in the calibration ${inForce}. That has been changed and put back since, so this cannot be undone here.`;
-    if ([...this.taught.values()].includes(inForce)) return "The teaching has been undone.";
-    if (this.taught.size) return "It was taught away, and another calibration has been taken up since.";
-    return this.proposal && "Nothing has changed yet. A live arm must be stopped before you apply it.";
+  arrange() {
+    const { verdict, cause, has_recording } = this.event ?? {};
+    const places = TEACHABLE.includes(cause) ? this.removable : [];
+    const isTeachable = verdict === "false" && TEACHABLE.includes(cause) && has_recording && !places.length;
+    if (!isTeachable || this.proposal?.replaces !== this.inForce) this.proposal = null;
+    this.parent.hidden = !isTeachable && !places.length;
+    this.result.hidden = !this.proposal;
+    this.starter.hidden = this.applier.hidden = !isTeachable;
+    this.remover.hidden = !places.length;
+    this.starter.disabled = this.remover.disabled = this.isBusy;
+    this.applier.disabled = this.isBusy || !this.proposal;
+    fill(this.heading, verdict === "false" ? "A false stop" : "A taught allowance");
+    fill(this.standing, this.standingText(verdict, places));
+  }
+
+  standingText(verdict, places) {
+    if (!places.length) {
+      const before = "Teaching allows for this force at this one place in the cycle. You see its cost before anything changes.";
+      return paragraph("", this.proposal ? "Nothing has changed yet. A live arm must be stopped before you apply it." : before);
+    }
+    if (verdict !== "real") return paragraph("", `It is taught away, by allowing ${allowances(places)}.`);
+    const why = places.some(({ is_its_own }) => is_its_own) ? "it is still taught away" : "another stop was taught away at the same place";
+    return paragraph("danger", `This stop is marked real, but ${why}. The calibration allows ${allowances(places)}.`);
   }
 
   async busyWith(text, work, inWords) {
@@ -99,11 +101,13 @@ export class Teaching {
 
   workOut() {
     this.proposal = null;
-    fill(this.result);
     return this.busyWith("Replaying this stop and those marked real…", async () => {
-      this.proposal = await send("POST", `events/${this.id}/teach`, { timeout: REPLAYS_MS });
-      const { places, warnings } = this.proposal;
-      fill(this.result, places.map(costOf), warnings.map((text) => paragraph("warning", text)), realStops(this.proposal));
+      const proposal = await send("POST", `events/${this.id}/teach`, { timeout: REPLAYS_MS });
+      const { places, warnings, replaces } = proposal;
+      const added = places.map(({ name, force_n }) => ({ name: `new ${name}`, force_n }));
+      const forces = await calibrationChanges(replaces, (old) => ({ ...old, places: added.concat(old.places) }));
+      fill(this.result, places.map(costOf), forces, warnings.map((text) => paragraph("warning", text)), realStops(proposal));
+      Object.assign(this, { proposal, inForce: replaces });
     }, explain);
   }
 
@@ -112,8 +116,7 @@ export class Teaching {
     return this.busyWith("", () => request("PUT", `calibration?replaces=${replaces}&event=${this.id}`, { text }), outcomeOf);
   }
 
-  undo() {
-    const path = `calibration/previous?replaces=${this.robot.calibration_checksum}&event=${this.id}`;
-    return this.busyWith("", () => request("POST", path), outcomeOf);
+  remove() {
+    return this.busyWith("", () => removePlaces(this.removable, this.inForce, this.id), outcomeOf);
   }
 }

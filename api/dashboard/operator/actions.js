@@ -3,6 +3,7 @@ import { command } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, fill, paragraph } from "../dom.js";
 import { amount } from "../format.js";
+import { changeOfLoad } from "../incident.js";
 
 const RECOVERY_S = 10;
 
@@ -10,6 +11,7 @@ let robot;
 let status;
 
 const lasting = (name) => status.causes.find(({ cause, lasts }) => cause === name && lasts);
+const adoption = ({ change_kg }) => `Adopt ${amount(Math.abs(change_kg), "kg", 2)}${change_kg < 0 ? " less" : ""}`;
 const isRecovering = () => status.state === "stopped" && status.permit;
 
 export const speedLimits = (of) =>
@@ -29,10 +31,10 @@ async function recover() {
 }
 
 async function adopt() {
-  const [body, mass] = [{ stop: status.stop }, amount(lasting("payload").mass_kg, "kg", 2)];
+  const [body, load] = [{ stop: status.stop }, lasting("payload")];
   const agreed = await ask(
-    `Does the tool really carry ${mass} more than at calibration?`,
-    `Adopt ${mass}`,
+    `Is the tool really ${changeOfLoad(load)}?`,
+    adoption(load),
     paragraph("", "Look first. Someone who is being pressed on, or who leans on the arm, feels the same as a load."),
   );
   if (agreed) await command("Adopt payload", "POST", "payload/adopt", { body });
@@ -66,7 +68,7 @@ export const actions = {
     $("adopt").disabled = !load;
     $("accept-clock").disabled = !lasting("backlog");
     fill($("recover"), isRecovering() ? "End recovery" : "Recovery");
-    fill($("adopt"), `Adopt ${load ? amount(load.mass_kg, "kg", 2) : "payload"}`);
+    fill($("adopt"), load ? adoption(load) : "Adopt payload");
   },
 
   showLost() {

@@ -2,7 +2,7 @@
 import { ArmDrawing } from "../arm.js";
 import { $, element, facts, fill, item, paragraph, span } from "../dom.js";
 import { amount, capital, percent } from "../format.js";
-import { directionOf, forceOf, incidentOf, isTouch, placeOf, titleOf } from "../incident.js";
+import { changeOfLoad, directionOf, forceOf, incidentOf, isTouch, placeOf, titleOf } from "../incident.js";
 import { speedLimits } from "./actions.js";
 
 const RECOVERY_ENDINGS = {
@@ -10,6 +10,7 @@ const RECOVERY_ENDINGS = {
   too_fast: "the arm moved too fast",
   pressed: "the arm pressed harder than before",
   interrupted: "a fault or a stop command interrupted it",
+  on_request: "someone ended it",
 };
 
 let robot;
@@ -35,12 +36,12 @@ function showStop(status, incident) {
   fill($("stop-facts"), facts([
     ["What", status.is_adopted ? "Load adopted" : titleOf(incident)],
     ["Where", placeOf(incident, robot)],
-    ["Mass", amount(incident.mass_kg, "kg", 2)],
+    ["Load", changeOfLoad(incident)],
     ["How hard", isTouch(incident) && [forceOf(incident), span("quiet", directionOf(incident))]],
   ]));
   fill($("next-step"), status.advice);
   fill($("recovery"), recoveryText(status));
-  fill($("causes"), status.causes.map((cause) => causeItem(cause, status.advice)));
+  fill($("causes"), [...status.causes].sort((a, b) => b.leads - a.leads).map((cause) => causeItem(cause, status.advice)));
 }
 
 function showRunning({ nearness, wrench, payload, held_kg, trouble }) {

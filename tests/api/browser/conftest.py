@@ -37,7 +37,10 @@ def browser():
 
 @pytest.fixture(scope="package")
 def demo(tmp_path_factory, browser):
-    """Its service is held up at the start, as on a busy machine."""
+    """Its service is held up at the start, as on a busy machine.
+
+    `first_snapshot` is what a page would have been told while its story ran.
+    """
     with contextlib.closing(Demo(tmp_path_factory.mktemp("demo"), SETTINGS)) as running:
         running.wait_for("It found a press")
         (service,) = until(lambda: running.children, "the service")
@@ -46,6 +49,8 @@ def demo(tmp_path_factory, browser):
             running.wait_for("Waiting for the service|CAN frames")
         finally:
             os.kill(service, signal.SIGCONT)
+        with client_of(running.address.partition("#")[0]) as client:
+            running.first_snapshot = client.get("/v1/live").json()
         yield running
 
 
@@ -60,6 +65,10 @@ def http(demo):
         for name, is_on in client.get("/v1/live").json()["demo"].items():
             if is_on:
                 client.post(f"/v1/demo/{name}")
+        places = client.get("/v1/sensitivity").json()["places"]
+        if taught := [place["number"] for place in places if place["number"]]:
+            client.post("/v1/stop")
+            client.delete("/v1/calibration/taught", params={"number": taught})
         client.put("/v1/payload", json={"mass_kg": 0})
         make_watching(client)
         yield client
@@ -96,7 +105,7 @@ def page(shared_tab, demo, http):
     """The address that the demo has printed, freshly opened."""
     shared_tab.set_viewport_size(DESKTOP)
     yield sign_in(shared_tab, demo)
-    shared_tab.unroute_all()
+    shared_tab.unroute_all(behavior="ignoreErrors")
     for tab in shared_tab.context.pages[1:]:
         tab.close()
     shared_tab.goto("about:blank")

@@ -9,6 +9,18 @@ PHONE, DESKTOP = {"width": 360, "height": 640}, {"width": 1200, "height": 800}
 ENGINEER_PAGES = ("Signals", "Events", "Shift", "Limits", "Audit")
 
 
+# A radio button is pressed by its label.
+SMALL_TARGETS = """() => [...document.querySelectorAll("a, button, input, select, summary")]
+    .map((one) => (one.type === "radio" ? one.closest("label") : one))
+    .map((one) => [one.outerHTML.slice(0, 80), one.getBoundingClientRect()])
+    .filter(([, { width, height }]) => width > 0 && Math.min(width, height) < 43.99)
+    .map(([html]) => html)"""
+
+
+def small_targets(page):
+    return page.evaluate(SMALL_TARGETS)
+
+
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 

@@ -23,7 +23,7 @@ def test_markup_stays_text_a_shadow_run_is_summed_up_and_lost_contact_shows(make
         expect(page.locator("#notices")).to_contain_text("nothing stops the arm, not even Stop")
         expect(page.locator("#demo")).to_be_hidden()
         button(page, "Sign in").click()
-        expect(page.locator("#token-hint")).to_contain_text("state folder")
+        expect(page.locator("#token-hint")).to_contain_text("Whoever set the cell up")
         page.get_by_label("Token").fill(TOKEN)
         page.get_by_label("Your name").fill(MARKUP)
         page.keyboard.press("Enter")

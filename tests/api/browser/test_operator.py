@@ -1,21 +1,26 @@
 """The first screen, and the bar that is on every screen."""
 
+import contextlib
 import re
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.api.browser.steps import (
+    DESKTOP,
     ENGINEER_PAGES,
     PHONE,
     agree,
     another_tab,
     button,
     expect_state,
+    halt,
     halt_between_stations,
     open_event,
+    small_targets,
     status,
     stop_by_command,
     visit,
@@ -26,6 +31,8 @@ from torquewatch.cli.control import status_of
 from torquewatch.cli.shift import status_lines
 from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.permit.causes import Cause
+from torquewatch.monitor.setup.bounds import START_WITH_IT
+from torquewatch.watcher.loop import SENDER_IS_BEHIND
 
 # A browser has six connections to a host, for all its tabs.
 TABS = 7
@@ -42,6 +49,20 @@ SHOW_FORCES = """async (snapshots) => {
 }"""
 
 
+PLAIN = """async (texts) => texts.map((await import("/static/plain.js")).plain)"""
+
+
+def tell_page(page, change):
+    """From now on the page's snapshots have their status changed by this function."""
+
+    def changed(route):
+        snapshot = route.fetch().json()
+        change(snapshot["status"])
+        route.fulfill(json=snapshot)
+
+    page.route("**/v1/live?*", changed)
+
+
 def places_of_buttons(page):
     page.evaluate("scrollTo(0, 0)")
     names = ("stop", "reset", "recover", "adopt", "accept-clock")
@@ -53,6 +74,46 @@ def test_a_demo_whose_service_is_slow_waits_and_then_prints_an_address_that_sign
     assert re.search(r"Waiting for the service.*\nDashboard: \S+#token=\S+", before_the_story)
     expect_state(page, "WATCHING")
     assert "token" not in page.url
+
+
+def test_the_page_says_what_the_demo_is_showing_until_someone_takes_over(demo, page, http):
+    scene = page.locator("#demo-scene")
+    page.route("**/v1/live?*", lambda route: route.fulfill(json=demo.first_snapshot))
+    expect(scene).to_contain_text(re.compile(r"playing by itself\. .*stops (it|the arm).*take"))
+    expect(scene).to_be_in_viewport(ratio=1)
+    page.unroute_all(behavior="ignoreErrors")
+    expect(scene).to_be_hidden()
+
+
+def test_a_calibration_that_is_not_ready_and_a_path_that_is_left_are_told(page):
+    told = {"calibration_ready": False, "off_the_path": True, "station": None}
+    tell_page(page, lambda status: status.update(told))
+    expect(page.locator("#notices")).to_contain_text("The calibration is not ready")
+    expect(page.locator("#in-force")).to_contain_text("Off the remembered path")
+    expect(page.locator("#in-force")).not_to_contain_text("usual thresholds apply")
+    told.update(calibration_ready=True, off_the_path=False)
+    expect(page.locator("#notices")).to_be_hidden()
+    expect(page.locator("#in-force")).not_to_contain_text("Off the remembered path")
+
+
+def test_the_page_shows_no_path_of_the_gateway_and_no_command(page):
+    full = "/var/lib/cell 3/events.db: database or disk is full"
+    tell_page(page, lambda status: status.update(store_problem=full))
+    expect(page.locator("#notices")).to_have_text(
+        "Events cannot be stored: The database: database or disk is full"
+    )
+    kept = "Nothing arrives on /ur/joint_states at udp://10.0.0.2:7400, at 0.25 m/s."
+    paused = "press “Accept the clock”. A slow simulator needs a change of the settings."
+    texts = {
+        kept: kept,
+        SENDER_IS_BEHIND.strip(): f"If the sender only paused its clock, {paused}",
+        START_WITH_IT: "If it is right, start the watcher again with it",
+        "It has none. Make one with `torquewatch calibrate`.": "It has none.",
+        "Remove its cause. Or raise --max-force.": "Remove its cause.",
+        "No. state/adjustments.json: cannot write.": "No. The stored file: cannot write.",
+        "It lasts at most 3 s (recovery.max_s).": "It lasts at most 3 s.",
+    }
+    assert page.evaluate(PLAIN, list(texts)) == list(texts.values())
 
 
 def test_the_station_the_held_load_and_the_friction_are_shown_everywhere(page, demo, http, robot):
@@ -121,17 +182,15 @@ def test_a_push_is_told_with_its_link_its_force_and_the_next_step(page):
 
 
 def test_a_missing_or_extra_part_heads_the_collision_that_it_explains(page):
-    part = {"link": None, "joint": None, "peak_force_n": None, "mass_kg": 2, "lasts": None}
+    part = {"link": None, "joint": None, "peak_force_n": None, "lasts": None}
 
-    def with_part(route):
-        snapshot = route.fetch().json()
-        causes = snapshot["status"]["causes"]
-        causes += [collision | part for collision in causes[:1]]
-        route.fulfill(json=snapshot)
+    def with_part(status):
+        hit = status["causes"][0]
+        status["causes"] = [hit | {"leads": False}, hit | part | {"leads": True}]
 
     page.get_by_text("Push, 45").click()
     expect(page.locator("#causes")).to_contain_text("CollisionCleared")
-    page.route("**/v1/live?*", with_part)
+    tell_page(page, with_part)
     for cause, title in (
         (Cause.EMPTY_PICK, "The pick came up empty"),
         (Cause.PART_LOST, "The part is lost"),
@@ -139,8 +198,16 @@ def test_a_missing_or_extra_part_heads_the_collision_that_it_explains(page):
     ):
         part["cause"] = cause.name.lower()
         expect(page.locator("#state-line")).to_have_text(f"{title} · the tool")
-        expect(page.locator("#stop-facts dd")).to_have_text([title, "the tool", "2.00 kg"])
-    page.unroute_all(behavior="ignoreErrors")
+        expect(page.locator("#stop-facts dd")).to_have_text([title, "the tool"])
+
+
+def test_a_hit_after_a_stop_command_leads_also_once_it_has_cleared(page, http):
+    halt(http)
+    expect(page.locator("#next-step")).to_have_text(Cause.MANUAL_STOP.advice)
+    page.get_by_text("Push, 45").click()
+    expect(page.locator("#causes li").first).to_contain_text("CollisionCleared")
+    expect(page.locator("#next-step")).to_have_text(Cause.COLLISION.advice)
+    expect(page.locator("#stop-facts dd").first).to_have_text("Collision")
 
 
 def test_the_drawing_has_the_joints_where_the_model_has_them(page, http, robot):
@@ -155,14 +222,42 @@ def test_each_cause_says_whether_it_lasts_and_the_demo_shows_its_switches(page, 
     expect(cable).not_to_be_checked()
     cable.click()
     expect(cable).to_be_checked()
-    expect(page.locator("#causes")).to_contain_text(re.compile("operator.*No samplesStill there"))
+    expect(page.locator("#causes")).to_contain_text(re.compile("No samplesStill there.*operator"))
     expect(page.locator("#state-line")).to_have_text("No samples")
     expect(page.locator("#next-step")).to_have_text(Cause.GAP.advice)
     button(page, "Reset").click()
     expect(page.locator("#answer")).to_contain_text("Not done. The cause lasts")
+    button(page, "Recovery").click()
+    agree(page)
+    expect(page.locator("#answer")).to_contain_text("Recovery: Not done. The cause lasts")
+    assert status(http)["recovery_ending"] is None
     cable.click()
     expect(cable).not_to_be_checked()
     expect(page.locator("#causes")).to_contain_text("No samplesCleared")
+    expect(page.locator("#recovery")).to_be_empty()
+
+
+def test_every_control_is_large_enough_for_a_finger(page, http):
+    event = stop_by_command(http)
+    loaded = {"Events": "#events .link", "Signals": ".chip", "Audit": "#audit .link"}
+
+    def check():
+        for size in (PHONE, DESKTOP):
+            page.set_viewport_size(size)
+            assert small_targets(page) == []
+
+    check()
+    for name in ENGINEER_PAGES:
+        visit(page, name)
+        expect(page.locator(".view:visible").locator(loaded.get(name, "h2")).first).to_be_visible()
+        check()
+    visit(page, "Limits")
+    button(page, "Change…").click()
+    expect(page.get_by_label("Force limit")).to_be_visible()
+    check()
+    open_event(page, event)
+    page.locator("#who").dispatch_event("click")
+    check()
 
 
 def test_stop_is_in_view_and_works_scrolled_down_and_under_a_dialog(page, http):
@@ -194,9 +289,22 @@ def test_a_recovery_shows_its_time_its_speed_and_why_it_ended(page, http):
     expect(page.locator("#recovery")).to_have_text(re.compile(r"\d s left, at up to 0.25 m/s"))
     expect(page.locator("#recovery")).to_contain_text("ended, because its time was up")
     assert 0.01 < np.abs(np.subtract(status(http)["q"], start)).max() < 0.25 * 3
+
+    # Each try is a race with the recovery's 3 s, which a busy machine may lose.
+    def is_ended_by_its_button():
+        http.post("/v1/recover", json={"seconds": 3})
+        with contextlib.suppress(PlaywrightTimeout):
+            button(page, "End recovery").click(timeout=3000)
+        return until(lambda: status(http)["recovery_ending"]) == "on_request"
+
+    until(is_ended_by_its_button)
+    expect(page.locator("#recovery")).to_have_text(
+        "The recovery has ended, because someone ended it."
+    )
     visit(page, "Audit")
-    row = page.locator("#audit tbody tr").first
-    expect(row).to_contain_text(f"Recovery ended#{event['id']}the watcherIts time was up.")
+    audit, ended = page.locator("#audit"), f"Recovery ended#{event['id']}"
+    expect(audit).to_contain_text(f"{ended}the watcherIts time was up.")
+    expect(audit).to_contain_text(f"{ended}the token from 127.0.0.1It was ended on request.")
 
 
 def test_a_reset_whose_reply_is_lost_or_never_comes_has_an_unknown_outcome(page, http):
@@ -218,7 +326,7 @@ def test_a_reset_whose_reply_is_lost_or_never_comes_has_an_unknown_outcome(page,
     held[0].abort()
 
 
-def test_a_load_is_adopted_by_its_mass_and_then_only_a_reset_is_left(page, http):
+def test_a_load_is_adopted_by_its_mass_and_is_lighter_once_it_is_taken_off(page, http):
     halt_between_stations(http)
     page.get_by_role("switch", name="Extra load").click()
     adopt = page.locator("#adopt")
@@ -229,6 +337,13 @@ def test_a_load_is_adopted_by_its_mass_and_then_only_a_reset_is_left(page, http)
     expect(page.locator("#stop-facts")).to_contain_text("Load adoptedWherethe tool")
     expect(page.locator("#causes")).not_to_contain_text("Still there")
     assert status(http)["payload"]["mass_kg"] == pytest.approx(1.5, abs=0.25)
+
+    page.get_by_role("switch", name="Extra load").click()
+    lighter = re.compile(r"1\.[2-7]\d\skg lighter")
+    expect(adopt).to_have_text(re.compile(r"Adopt 1\.[2-7]\d\skg less"))
+    expect(page.locator("#causes")).to_contain_text(lighter)
+    adopt.click()
+    expect(page.locator("#question-title")).to_contain_text(lighter)
 
 
 def test_a_token_is_checked_at_once_and_the_page_says_who_is_signed_in(stranger, demo, http):

@@ -12,7 +12,7 @@ import numpy as np
 
 from torquewatch.hardware.sim.can_arm import CanArm
 from torquewatch.hardware.sim.working_arm import WorkingArm
-from torquewatch.link import DEMO_SWITCHES, Action, Entry, Request
+from torquewatch.link import DEMO_SCENE, DEMO_SWITCHES, Action, Entry, Request
 from torquewatch.records import Event, EventKind, Notice, NoticeKind, State
 from torquewatch.terminal import show
 from torquewatch.watcher.session import Session
@@ -23,6 +23,7 @@ HIT_N = (0.0, 45.0, 0.0)
 PAYLOAD_KG = 1.5
 ELBOW = 3
 NARRATOR = "the demo"
+AT_WORK = "The arm picks, presses and drops a part. None of that stops it, nor does a light tap."
 # What is said when each goes off, and when it goes on.
 SWITCHES = {
     "payload": ("The load is taken off.", f"The tool gets {PAYLOAD_KG:g} kg that nobody declared."),
@@ -59,6 +60,7 @@ class Stage:
         self._newest, self._in_story, self._folder = 0, True, folder
         self._monitor = session.watcher.monitor
         self._set_switches(dict.fromkeys(SWITCHES, False))
+        self.announce(AT_WORK)
 
         def pass_on(_: object) -> None:
             while self._requests:
@@ -69,6 +71,10 @@ class Stage:
 
     def say(self, line: str, label: str = "") -> None:
         show(f"{self.arm.t - self._start_s:6.2f} s  {label:<15}{line}")
+
+    def announce(self, scene: str) -> None:
+        """Tell the dashboard what the story shows next, or with "" that it is over."""
+        self._publish(DEMO_SCENE, scene)
 
     def run(self, seconds: float, until: Callable[[], bool] = lambda: False) -> bool:
         end_s = self.arm.t + seconds
@@ -128,6 +134,7 @@ class Stage:
 
     def play_freely(self) -> None:
         self._in_story = False
+        self.announce("")
         while self.run(math.inf, lambda: bool(self._pressed)):
             if (name := self._pressed.popleft()) in SWITCHES:
                 self.switch(name)
@@ -138,10 +145,13 @@ class Stage:
         self._switches = switches
         self.arm.extra_kg, self.arm.snags = PAYLOAD_KG * switches["payload"], switches["snag"]
         self.device.silent_joint = ELBOW if switches["cable"] else None
-        # For the dashboard. It is not synced, since the arm must not wait for a disk.
+        self._publish(DEMO_SWITCHES, json.dumps(switches))
+
+    def _publish(self, name: str, text: str) -> None:
+        """For the dashboard. It is not synced, since the arm must not wait for a disk."""
         with contextlib.suppress(OSError):
-            (draft := self._folder / f"{DEMO_SWITCHES}.part").write_text(json.dumps(switches))
-            draft.replace(self._folder / DEMO_SWITCHES)
+            (draft := self._folder / f"{name}.part").write_text(text)
+            draft.replace(self._folder / name)
 
     def _listen(self) -> None:
         with contextlib.suppress(BlockingIOError):

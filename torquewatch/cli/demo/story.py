@@ -2,28 +2,32 @@
 
 import math
 
-from torquewatch.cli.demo.stage import Stage
+from torquewatch.cli.demo.stage import PAYLOAD_KG, Stage
 from torquewatch.hardware.sim.working_arm import DROP_S, PART_KG, PICK_S, PRESS_N, SPANS_S
 from torquewatch.records import EventKind
 
 TAP_N = (-2.6, 0.0, 0.0)
+AND_RESETS = "That stops the arm, and the demo then resets it."
 
 
 def tell_story(stage: Stage) -> None:
     _show_the_work(stage)
 
     stage.run_to(SPANS_S["home"][1] - 0.2)
+    stage.announce(f"The tool gets {PAYLOAD_KG:g} kg that nobody declared. {AND_RESETS}")
     stage.switch("payload")
     stage.run_until(EventKind.PAYLOAD_CHANGE)
     stage.switch("payload")
     stage.resume()
 
+    stage.announce(f"The elbow's connector comes loose. {AND_RESETS}")
     stage.switch("cable")
     stage.run_until(EventKind.FAULT)
     stage.await_halt()
     stage.switch("cable")
     stage.resume()
 
+    stage.announce(f"At the next press, a hand will push the tool. {AND_RESETS}")
     stage.run_to(sum(SPANS_S["press"]) / 2)
     stage.say("The arm presses again, and this time someone is in the way.")
     stage.hit()
