@@ -15,6 +15,7 @@ from torquewatch.api.link.downlink import Downlink, NoAnswerError
 from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.link.journal import Journal
 from torquewatch.api.link.live import Live
+from torquewatch.api.link.trend import Trend
 from torquewatch.api.listening.reports import serve_reports
 from torquewatch.api.parts import Parts
 from torquewatch.api.preview.worker import Worker
@@ -56,6 +57,7 @@ class Service:
             black_box=self._box,
             calibrations=calibrations,
         )
+        self._trend = Trend(info, database, calibrations, self._parts.live.outlook, warn)
         self._http = HttpServer(self._parts, self._journal)
         self._senders: list[WebhookSender] = []
         if info.settings.webhooks:
@@ -63,7 +65,7 @@ class Service:
 
             for name in info.settings.webhooks:
                 self._senders.append(webhooks.WebhookSender(name, info, database, warn))
-        event_writer.on_stored = self._wake_senders
+        event_writer.on_stored = self._trend.on_warning = self._wake_senders
 
     async def run(self) -> None:
         """An error in any part ends the process, which the watcher then starts again."""
@@ -74,6 +76,7 @@ class Service:
                 parts.event_writer.run(),
                 self._box.run(),
                 self._close_calls.run(),
+                self._trend.run(),
                 self._serve_plc(),
                 parts.downlink.keep_alive(),
                 self._keep_store(),
@@ -99,6 +102,7 @@ class Service:
                     parts.calibrations,
                     parts.live,
                     self._close_calls,
+                    self._trend,
                     self._box,
                     self._recorder,
                 ):
@@ -116,6 +120,7 @@ class Service:
         self._parts.worker.dismiss()
         await self._parts.event_writer.flush()
         await self._box.flush()
+        await self._trend.flush()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PARTING_S):
                 for sender in self._senders:

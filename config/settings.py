@@ -98,6 +98,13 @@ class SensorSettings(Section, frozen=True, kw_only=True):
     sign: Literal[1, -1] = 1
 
 
+class ZeroSettings(Section, frozen=True, kw_only=True):
+    """What torque sensors read too much, by joint name. It holds for the named fit alone."""
+
+    fit: str = ""
+    torque_nm: dict[str, Number] = field(default_factory=dict)
+
+
 class BodyRegion(Section, frozen=True, kw_only=True):
     """`transient_factor` multiplies the force for a free impact; None forbids one."""
 
@@ -196,6 +203,7 @@ class Settings(Section, frozen=True, kw_only=True):
     detection: DetectionSettings = DetectionSettings()
     limits: LimitSettings = field(default_factory=LimitSettings)
     sensor: SensorSettings = SensorSettings()
+    zeros: ZeroSettings = field(default_factory=ZeroSettings)
     body_regions: dict[str, BodyRegion] = field(default_factory=dict)
     source: SourceSettings = SourceSettings()
     log: LogSettings = LogSettings()

@@ -72,3 +72,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The webhook {{ $labels.receiver }} of {{ $labels.robot }} takes no events."
+      - alert: TorquewatchFrictionDrifted
+        expr: torquewatch_warnings{code="wear"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The friction of {{ $labels.robot }} has drifted over days. Its dashboard names the joints."
+      - alert: TorquewatchMarginShrunk
+        expr: torquewatch_warnings{code="margin"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.robot }} comes nearer to a stop than it did. Its dashboard names the place."
+      - alert: TorquewatchSlowHalts
+        expr: torquewatch_warnings{code="slow_halt"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.robot }} takes longer to halt than it did. Check its brakes and what obeys the stop."
+      - alert: TorquewatchArmChanged
+        expr: torquewatch_warnings{code=~"offset|load|new_motion"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.robot }} differs from its calibration ({{ $labels.code }}). Its dashboard says how."

@@ -18,6 +18,7 @@ import { profilesCard } from "./engineer/profiles.js";
 import { shiftView } from "./engineer/shift.js";
 import { signalsView } from "./engineer/signals.js";
 import { taughtCard } from "./engineer/taught.js";
+import { earlyWarning, trendView } from "./engineer/trend.js";
 import { follow } from "./live.js";
 import { actions } from "./operator/actions.js";
 import { stoppingForce } from "./operator/stopping_force.js";
@@ -31,11 +32,12 @@ const VIEWS = {
   signals: [signalsView],
   events: [eventsView],
   shift: [shiftView],
+  trend: [trendView],
   limits: [limitsCard, profilesCard, taughtCard, calibrationCard],
   audit: [auditView],
 };
 // The bar comes first, so that no other part's trouble keeps the state from being shown.
-const PARTS = [bar, answer, session, demo, ...Object.values(VIEWS).flat(), eventDialog];
+const PARTS = [bar, answer, session, demo, earlyWarning, ...Object.values(VIEWS).flat(), eventDialog];
 
 let view = "operator";
 // The newest snapshot, or null without contact.

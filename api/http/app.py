@@ -19,6 +19,7 @@ from torquewatch.api.http import (
     status,
     taught,
     thresholds,
+    trend,
 )
 from torquewatch.api.http.common import problems
 from torquewatch.api.http.metrics import VERSION
@@ -59,6 +60,7 @@ def make_app(parts: Parts) -> FastAPI:
     app.state.parts = parts
     for module in (status, commands, thresholds, previews, calibration, taught, history, shift):
         app.include_router(module.router)
+    app.include_router(trend.router)
     if parts.info.demo_token:
         app.include_router(demo.router)
     app.mount("/static", StaticFiles(directory=DASHBOARD))

@@ -11,6 +11,7 @@ from prometheus_client.utils import floatToGoString
 
 from torquewatch.api.parts import Parts
 from torquewatch.link import LATENCY_BOUNDS_S, Counters, Status
+from torquewatch.monitor.drift.changes import Kind
 from torquewatch.records import State
 
 VERSION = version("torquewatch")
@@ -45,6 +46,7 @@ class _Scrape(Collector):
             owed = {name: self._backlog.get(name, 0) for name in parts.info.settings.webhooks}
             yield self._metric("webhook_backlog", "Events not yet delivered.", owed, "receiver")
         yield from self._peaks()
+        yield from self._trend()
         if status:
             yield from self._current(status)
         if last := parts.downlink.last_status:
@@ -66,6 +68,19 @@ class _Scrape(Collector):
         yield self._metric(
             "residual_peak_newton_meters", f"The largest residual {PEAK}.", sizes, "joint"
         )
+
+    def _trend(self) -> Iterator[Metric]:
+        outlook = self._parts.live.outlook
+        codes = [one.change.code for one in outlook.warnings]
+        counts = {str(code): codes.count(code) for code in Kind}
+        yield self._metric("warnings", "Changes that may lead to a stop.", counts, "code")
+        meaning = "By what share friction exceeds the calibrated one, at the same warmth."
+        yield self._metric("friction_drift_ratio", meaning, outlook.friction, "joint")
+        if outlook.nearness is not None:
+            meaning = "The usual nearness to a stop, at the place where that is highest."
+            yield self._metric("place_nearness_ratio", meaning, outlook.nearness)
+        if outlook.halt_s is not None:
+            yield self._metric("halt_seconds", "How long the last halt took.", outlook.halt_s)
 
     def _current(self, status: Status) -> Iterator[Metric]:
         for point in self._parts.live.latest()[-1:]:

@@ -177,6 +177,18 @@ class StoppingForce(View):
     """While the arm keeps moving in a way that calibration did not see."""
 
 
+class EarlyWarning(View):
+    code: Literal["wear", "offset", "load", "new_motion", "margin", "slow_halt"]
+    time: datetime
+    """When it was first given."""
+    message: str
+    amount: float
+    """A share for wear, new motion and a margin. Otherwise it is in N m, kg or s."""
+    joint: str | None
+    tool_m: list[float] | None
+    """The place of a margin."""
+
+
 class Status(View):
     """While the state is unknown, all that the watcher would have told is null or empty."""
 
@@ -189,6 +201,8 @@ class Status(View):
     calibration_checksum: str | None
     store_problem: str | None
     """Why events cannot be stored, if they cannot."""
+    warnings: list[EarlyWarning] = []
+    """What has changed since calibration, and may lead to a stop."""
     cause: str | None = None
     """Why it is stopped."""
     advice: str | None = None

@@ -15,6 +15,7 @@ from torquewatch import link
 from torquewatch.api.http import demo, schemas
 from torquewatch.api.http.common import Service, current, problems
 from torquewatch.api.http.metrics import exposition
+from torquewatch.api.http.trend_views import WarningView
 from torquewatch.api.link.live import SHOWN_S, Point
 from torquewatch.api.parts import Parts
 from torquewatch.api.store import outbox
@@ -46,6 +47,7 @@ def status_view(parts: Parts) -> schemas.Status:
         "calibration_checksum": parts.calibration.checksum,
         "calibration_ready": parts.calibration.checksum and not parts.calibration.not_ready,
         "store_problem": parts.event_writer.problem,
+        "warnings": [dict(WarningView.of(one)) for one in parts.live.outlook.warnings],
     }
     if status:
         points, profile, force = parts.live.latest(), status.profile, status.stopping_force

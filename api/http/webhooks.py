@@ -14,9 +14,11 @@ import httpx
 import msgspec
 
 from torquewatch.api.http.schemas import EventView
+from torquewatch.api.http.trend_views import WarningView
 from torquewatch.api.store import outbox
 from torquewatch.api.store.database import Database, StoreError
-from torquewatch.api.store.events import StoredEvent
+from torquewatch.api.store.outbox import Owed
+from torquewatch.api.store.warnings import StoredWarning
 from torquewatch.config.serving import signing_key
 from torquewatch.link import RunInfo
 
@@ -88,12 +90,12 @@ class WebhookSender:
             return self._failed(type(error).__name__)
         if response.is_success:
             self._failures = 0
-            await self._database.run(outbox.delivered, self._name, stored.id)
+            await self._database.run(outbox.delivered, self._name, stored)
             return 0
         if response.status_code == GONE:
             self._warn(f"The webhook {self._name} is gone (410). Its events wait for a restart.")
             await asyncio.Event().wait()
-        await self._database.run(outbox.refused, self._name, stored.id)
+        await self._database.run(outbox.refused, self._name, stored)
         wait_s = self._failed(f"status {response.status_code}")
         await asyncio.sleep(asked_s := retry_after_s(response.headers.get("retry-after", "")))
         return max(wait_s - asked_s, 0.0)
@@ -106,8 +108,12 @@ class WebhookSender:
             )
         return pause_s(self._failures)
 
-    async def _post(self, client: httpx.AsyncClient, stored: StoredEvent) -> httpx.Response:
-        message_id, now = f"msg_{stored.run}_{stored.event.number}", int(time.time())
+    async def _post(self, client: httpx.AsyncClient, stored: Owed) -> httpx.Response:
+        now = int(time.time())
+        if isinstance(stored, StoredWarning):
+            message_id = f"msg_warning_{stored.began_s * 1e6:.0f}_{stored.id}"
+        else:
+            message_id = f"msg_{stored.run}_{stored.event.number}"
         body = msgspec.json.encode(self._message(stored))
         headers = {"content-type": "application/json", "webhook-id": message_id}
         headers["webhook-timestamp"] = str(now)
@@ -120,13 +126,18 @@ class WebhookSender:
         ):
             return response
 
-    def _message(self, stored: StoredEvent) -> dict[str, object]:
-        robot, shadow, event = self._info.arm.name, self._info.shadow, stored.event
-        view = EventView.of(stored).model_dump(mode="json")
+    def _message(self, stored: Owed) -> dict[str, object]:
+        robot, shadow = self._info.arm.name, self._info.shadow
+        if isinstance(stored, StoredWarning):
+            view = WarningView.of(stored).model_dump(mode="json")
+            name, kind = "warning", f"warning.{view['code']}"
+        else:
+            view = EventView.of(stored).model_dump(mode="json")
+            name, kind = view["kind"], f"event.{view['kind']}"
         if self._settings.format == "slack":
             mark = " (shadow mode)" if shadow else ""
-            text = f"{robot}{mark}: {event.kind} at {view['time']}. {event.message}"
+            text = f"{robot}{mark}: {name} at {view['time']}. {view['message']}"
             # Slack reads <...> as a link or as a call to everyone.
             return {"text": html.escape(text, quote=False), "mrkdwn": False}
         data = {"robot": robot, "shadow": shadow, **view}
-        return {"type": f"event.{event.kind}", "timestamp": view["time"], "data": data}
+        return {"type": kind, "timestamp": view["time"], "data": data}

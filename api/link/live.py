@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from torquewatch.api.link.outlook import Outlook
 from torquewatch.link import Chunk
 from torquewatch.records import Array, Trace, known
 
@@ -58,7 +59,7 @@ class Live:
     """
 
     def __init__(self, joints: int) -> None:
-        self.peaks = Peaks(3 + 2 * joints)
+        self.peaks, self.outlook = Peaks(3 + 2 * joints), Outlook()
         self._joints, self._due_at = joints, -math.inf
         self._waiting: list[bytes] = []
         self._points: deque[Point] = deque(maxlen=round(SHOWN_S / POINT_S))

@@ -64,8 +64,40 @@ CREATE TABLE close_calls (
     PRIMARY KEY (run, chunk)
 );
 """
+WITH_TREND = """
+CREATE TABLE trend_days (
+    day TEXT NOT NULL,
+    fit TEXT NOT NULL,
+    figures TEXT NOT NULL,
+    PRIMARY KEY (day, fit)
+);
+CREATE TABLE halts (
+    run TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    wall_s REAL NOT NULL,
+    speed REAL NOT NULL,
+    halt_s REAL NOT NULL,
+    is_hit INTEGER NOT NULL,
+    is_superseded INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (run, number)
+);
+CREATE TABLE warnings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    code TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    began_s REAL NOT NULL,
+    seen_s REAL NOT NULL,
+    change TEXT NOT NULL
+);
+CREATE TABLE warning_outbox (
+    warning INTEGER NOT NULL REFERENCES warnings ON DELETE CASCADE,
+    receiver TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (warning, receiver)
+);
+"""
 # Each leads to the next version, in one transaction. A new file goes through them all.
-MIGRATIONS = (FIRST_SCHEMA, WITH_SHIFTS)
+MIGRATIONS = (FIRST_SCHEMA, WITH_SHIFTS, WITH_TREND)
 STORE_VERSION = len(MIGRATIONS)
 
 Given = ParamSpec("Given")

@@ -37,7 +37,10 @@ ABOUT_REAL = (
     "refusal IS NULL AND EXISTS "
     "(SELECT 1 FROM events WHERE events.id = actions.event AND verdict = 'real')"
 )
-A_CHANGE = "refusal IS NULL AND kind IN ('thresholds', 'calibration', 'adopt_payload', 'verdict')"
+A_CHANGE = (
+    "refusal IS NULL AND kind IN "
+    "('thresholds', 'calibration', 'adopt_payload', 'verdict', 'zero', 'accept_halts')"
+)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torquewatch.config.settings import LacksGravity, Load, Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.robot import STANDARD_GRAVITY_M_S2, Robot
 from torquewatch.monitor.arm.statics import gravity_torques
+from torquewatch.monitor.drift.zeros import ZERO, check_zeros, set_zeros
 from torquewatch.monitor.kernel.estimate.constants import COULOMB_SPEED, SOFT_COULOMB_SPEED
 from torquewatch.monitor.kernel.estimate.drive import FIRST_RIPPLE, LOAD_RIPPLE_TERMS, TERMS, Term
 from torquewatch.records import Array, Payload, Recording
@@ -47,6 +48,7 @@ class Model:
         drive: (terms, n), the coefficient of each `Term`.
         gravity_covariance: (6 n, 6 n), as `Dynamics` orders it.
         calibrated_load: (10,), the tool and payload at calibration, if there was one.
+        set_zeros: (n,), what the settings say that the sensors read too much since then.
     """
 
     robot: Robot
@@ -61,6 +63,7 @@ class Model:
     torque_lag_s: float
     torque_lacks_gravity: LacksGravity
     calibrated_load: Array | None = None
+    set_zeros: Array | float = 0.0
 
     @cached_property
     def rigid(self) -> "RigidBody":
@@ -202,10 +205,14 @@ class Model:
         n = self.robot.n
         # Calibrations of release 0.1 lack these terms.
         drive = {term.name.lower(): [0.0] * n for term in LOAD_RIPPLE_TERMS} | dynamics.drive
+        terms = np.array([shaped(drive.get(t.name.lower()), t.name, n) for t in Term])
+        zeros = self.set_zeros + shaped(drive.get(ZERO, [0.0] * n), ZERO, n)
+        check_zeros(zeros, self.robot)
+        terms[Term.OFFSET] += zeros
         return replace(
             self,
             inertial=shaped(dynamics.inertial, "inertial", n, 10) + self.loads,
-            drive=np.array([shaped(drive.get(t.name.lower()), t.name, n) for t in Term]),
+            drive=terms,
             ripple_per_rad=shaped(dynamics.ripple_per_rad, "ripple_per_rad", n),
             velocity_noise=shaped(dynamics.velocity_noise, "velocity_noise", n),
             gravity_covariance=shaped(dynamics.gravity_covariance, "covariance", 6 * n, 6 * n),
@@ -251,6 +258,7 @@ def nominal_model(
         torque_lag_s=lag_s or 0.0,
         torque_lacks_gravity=lacks_gravity or False,
         calibrated_load=carried,
+        set_zeros=set_zeros(settings, calibration) if calibration else 0.0,
     )
     return replace(bare, inertial=robot.inertial + bare.loads)
 

@@ -169,7 +169,7 @@ def test_a_released_store_is_migrated_whole_or_not_at_all(tmp_path, monkeypatch)
 
     audit = events.actions(database.connect(path), events.Page(100))
     (new_events, new_actions), version = rows_of(path)
-    assert ([row[:-1] for row in new_events], version) == (old_events, 2)
+    assert ([row[:-1] for row in new_events], version) == (old_events, database.STORE_VERSION)
     assert [row[:-2] for row in new_actions] == old_actions
     (verdict,) = [row for row in audit if row["kind"] == "verdict"]
     assert verdict["event"] == verdict["after"]["event"]

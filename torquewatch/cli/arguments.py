@@ -45,6 +45,7 @@ def parser() -> argparse.ArgumentParser:
 
     doctor = command("doctor", "Name what is wrong with a log's signs, units, order or mounting.")
     _add_logs_and_arm(doctor)
+    doctor.add_argument("--calibration", metavar="FILE", help="also say what has changed since it")
     doctor.add_argument("--json", action="store_true", help="print one JSON object")
     doctor.add_argument("--out", metavar="FILE", help="write the mended settings to this new file")
 

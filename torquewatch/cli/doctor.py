@@ -5,8 +5,10 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 
 from torquewatch.cli.common import given_settings, named_robot
+from torquewatch.config.calibration import load_calibration
 from torquewatch.files import check_new, write_whole
 from torquewatch.monitor.commission.doctor.rate import check_clock
+from torquewatch.offline.changes import as_calibrated, compare
 from torquewatch.offline.commissioning import Checkup, examine_the_arm
 from torquewatch.offline.measured_columns import pointing_to_measured
 from torquewatch.offline.mending import as_toml
@@ -21,22 +23,30 @@ def main(args: Namespace) -> int:
     settings = given_settings(args)
     if args.out is not None:
         check_new(args.out)
+    calibration = None if args.calibration is None else load_calibration(args.calibration)
     loaded = read_whole(args.logs, named_robot(args, settings), settings, allow_currents=True)
     warn(loaded.warnings)
-    checkup = pointing_to_measured(examine_the_arm(loaded), loaded)
+    examined = as_calibrated(loaded, calibration) if calibration else loaded
+    checkup = pointing_to_measured(examine_the_arm(examined), examined)
     of_clock = check_clock(sum(log.stalls for log in loaded.logs))
     checkup = replace(checkup, findings=[*checkup.findings, *of_clock])
+    margins: list[str] = []
+    if calibration:
+        checkup, margins = compare(loaded, calibration, checkup)
     if args.json:
         result = {
             "version": DOCTOR_VERSION,
             "findings": list(map(asdict, checkup.findings)),
             "settings": checkup.lines,
             "unknown": checkup.unknown,
+            "margins": margins,
             "warnings": loaded.warnings,
         }
         print(json.dumps(result, indent=1))
     else:
         show_findings(checkup)
+        for line in (*margins, "") if margins else ():
+            show(line)
         show("What this recording cannot show:")
         for line in checkup.unknown:
             show(f"- {line}")

@@ -30,6 +30,11 @@ class Code(StrEnum):
     EFFORT = "effort"
     CLOCK = "clock"
     MOVING_BASE = "moving_base"
+    # Since a calibration.
+    WEAR = "wear"
+    OFFSET = "offset"
+    LOAD = "load"
+    NEW_MOTION = "new_motion"
 
 
 @dataclass(frozen=True)
