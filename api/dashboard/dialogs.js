@@ -29,6 +29,8 @@ export function openDialog(dialog) {
   arrange();
   dialog.returnValue = "";
   dialog.show();
+  // The focus is on a button at its end, and a long one must still be read from its title on.
+  dialog.scrollTop = 0;
   return closed;
 }
 

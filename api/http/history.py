@@ -84,6 +84,8 @@ def _with_figures_of(event: Event, point: Point, joints: Sequence[str]) -> None:
         j = joints.index(event.joint)
         point["predicted"][j], point["measured"][j] = predicted, measured
         point["residual"][j] = predicted - measured
+        if event.cause in ("collision", "contact") and event.threshold_nm is not None:
+            point["threshold"][j] = event.threshold_nm
 
 
 def _plot(path: pathlib.Path, event: Event, joints: Sequence[str]) -> bytes:

@@ -228,7 +228,8 @@ def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell,
     status = http.get("/v1/status").json()
     assert (status["state"], status["checksum"] != before["checksum"]) == ("stopped", True)
     assert len(status["q"]) == 7
-    row = audit(http)[1]
+    too_loose, _, row = audit(http)[:3]
+    assert too_loose["refusal"].startswith("The scale of")
     assert (row["before"], row["after"]) == tuple(
         {"calibration": one.checksum} for one in (calibration, other)
     )

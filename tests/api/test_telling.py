@@ -8,16 +8,20 @@ import msgspec
 import pytest
 
 from tests.monitor.permit.cell import Cell, watching
+from torquewatch import load_calibration, replay, settings_from
 from torquewatch.api.http.taught import places_of
+from torquewatch.api.preview.questions import Conditions, Replay, Teach
 from torquewatch.api.store.events import StoredEvent
 from torquewatch.config.adjustments import carried_over, load_adjustments
-from torquewatch.config.calibration_packing import packed
+from torquewatch.config.calibration_packing import packed, unpack_calibration
+from torquewatch.config.calibration_taught import taught_of
 from torquewatch.config.calibration_work import Region, Taught
 from torquewatch.link import Request, StopCause
 from torquewatch.monitor.permit.causes import BY_NAME
-from torquewatch.records import Event, JointThresholds, Notice, NoticeKind, ThresholdSet
+from torquewatch.records import Bounds, Event, JointThresholds, Notice, NoticeKind, ThresholdSet
 from torquewatch.watcher.commands import CommandHandler
 from torquewatch.watcher.gravest import gravest, is_only_the_load
+from torquewatch.whatif import answer
 
 RELEASED = sorted(Path(__file__).parents[1].glob("released/*/state/adjustments.json"))
 
@@ -66,6 +70,26 @@ def test_another_calibration_brings_its_own_limits_where_none_was_changed(monito
     assert monitor.thresholds.joints["elbow"].peak_nm == 60
     assert monitor.apply(Notice(NoticeKind.CALIBRATION, packed(other))) is None
     assert (monitor.thresholds.joints["elbow"].peak_nm, monitor.thresholds.force_n) == (95, 60)
+
+
+@pytest.mark.parametrize(("scale", "is_later"), [(2, False), (10, True)])
+def test_previews_and_teaching_use_the_thresholds_and_settings_in_force(scale, is_later):
+    """The box was recorded at a scale of 2, under settings that allow no more than 3."""
+    release = Path(__file__).parents[1] / "released/0.1.0"
+    box = str(max(release.glob("state/recordings/*.mcap")))
+    (stop, *_) = (one for one in replay(box, "demo").events if one.cause == "collision")
+    joints = load_adjustments(release / "state", "60c2cb385344296b").thresholds.joints
+    conditions = Conditions(
+        settings_from({"detection": {"max_threshold_scale": 10}}),
+        packed(load_calibration(release / "arm.json")),
+        Bounds({}, {}),
+        ThresholdSet({name: replace(one, scale=scale) for name, one in joints.items()}),
+    )
+    replayed, taught = answer(Replay(box, conditions)), answer(Teach(box, conditions, stop.start_s))
+    place = taught_of(unpack_calibration(taught.calibration))[0]
+    assert (replayed.stops[0].start_s > stop.start_s + 0.005) == is_later
+    assert place.t_s == pytest.approx(replayed.stops[0].start_s, abs=0.002)
+    assert place.recording == Path(box).name
 
 
 @pytest.mark.parametrize(

@@ -55,9 +55,10 @@ class OpenEvent {
   refresh() {
     return this.attempt(async () => {
       const { saves } = this.marking;
-      const [event] = await Promise.all([read(`events/${this.id}`), this.teaching.refresh()]);
+      const event = await read(`events/${this.id}`);
       // An answer from before a mark was saved would take that mark back.
       if (saves === this.marking.saves) this.show(event);
+      await this.teaching.refresh();
     });
   }
 
@@ -104,9 +105,8 @@ async function open(id) {
   opened?.leave();
   const mine = (opened = new OpenEvent(id));
   mine.refresh();
-  const closed = openDialog($("event"));
   $("event").scrollTop = 0;
-  await closed;
+  await openDialog($("event"));
   if (opened !== mine) return;
   mine.leave();
   opened = null;

@@ -9,7 +9,7 @@ import { removePlaces } from "./taught.js";
 const TEACHABLE = ["collision", "contact"];
 
 function costOf({ title, allows, force_n }) {
-  const text = `${capital(title)}. ${allows} A push like the taught one goes unseen there up to that size.`;
+  const text = `${capital(title)}. ${allows} A push like the taught one takes up to that much more to stop the arm there.`;
   return paragraph("", element("strong", {}, `Cost: ${amount(force_n, "N")}. `), text);
 }
 
@@ -26,7 +26,7 @@ const allowances = (places) => places.map((place) => `${amount(place.force_n, "N
 // a reload, after a lost answer, in another tab, and whatever has been taught or removed since.
 export class Teaching {
   constructor(parent, id) {
-    Object.assign(this, { parent, id, event: null, inForce: null, places: [], proposal: null, isBusy: false, reads: 0 });
+    Object.assign(this, { parent, id, event: null, inForce: null, places: [], proposal: null, isBusy: false, hasRead: false, reads: 0 });
     this.heading = element("h3");
     this.standing = element("div", { role: "status", className: "stack" });
     this.result = element("div", { className: "stack" });
@@ -55,7 +55,7 @@ export class Teaching {
     if (turn !== this.reads) return;
     // A cost or a refusal was for the calibration that was in force then.
     if (checksum !== this.inForce && !this.isBusy) fill(this.answer);
-    Object.assign(this, { inForce: checksum, places });
+    Object.assign(this, { inForce: checksum, places, hasRead: true });
     this.arrange();
   }
 
@@ -67,7 +67,7 @@ export class Teaching {
   arrange() {
     const { verdict, cause, has_recording } = this.event ?? {};
     const places = TEACHABLE.includes(cause) ? this.removable : [];
-    const isTeachable = verdict === "false" && TEACHABLE.includes(cause) && has_recording && !places.length;
+    const isTeachable = verdict === "false" && TEACHABLE.includes(cause) && has_recording && this.hasRead && !places.length;
     if (!isTeachable || this.proposal?.replaces !== this.inForce) this.proposal = null;
     this.parent.hidden = !isTeachable && !places.length;
     this.result.hidden = !this.proposal;

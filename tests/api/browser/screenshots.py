@@ -61,7 +61,12 @@ def show_a_push_during_the_press(page, http):
 
 
 def show_a_shift_with_a_snag(page, http):
-    mark(http, collision_from(http, "snag"), "false")
+    mark(http, snag := collision_from(http, "snag"), "false")
+    dialog = open_event(page, snag)
+    button(dialog, "Teach it away…").click()
+    expect(dialog).to_contain_text("Cost:", timeout=90_000)
+    save(picture(page, 1280, 1120), "dashboard-teach.png")
+    button(dialog, "Close").click()
     for _ in range(2):
         mark(http, recorded_stop(http, "collision", lambda: make_watching(http)), "false")
     http.post("/v1/demo/snag")
