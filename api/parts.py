@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from torquewatch.api.learning.learner import Learner
 from torquewatch.api.link.downlink import Downlink
 from torquewatch.api.link.event_writer import EventWriter
 from torquewatch.api.link.live import Live
@@ -25,6 +26,7 @@ class Parts:
     worker: Worker
     black_box: BlackBox
     calibrations: Calibrations
+    learner: Learner
 
     @property
     def calibration(self) -> CalibrationFacts:

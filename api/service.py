@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from torquewatch.api.http.server import HttpServer
 from torquewatch.api.http.shift import shift_view
 from torquewatch.api.http.status import status_view
+from torquewatch.api.learning.learner import Learner
+from torquewatch.api.learning.serving import serve_learning
 from torquewatch.api.link.close_calls import CloseCalls
 from torquewatch.api.link.downlink import Downlink, NoAnswerError
 from torquewatch.api.link.event_writer import EventWriter
@@ -56,6 +58,7 @@ class Service:
             worker=Worker(),
             black_box=self._box,
             calibrations=calibrations,
+            learner=Learner(info, downlink, database, calibrations),
         )
         self._trend = Trend(info, database, calibrations, self._parts.live.outlook, warn)
         self._http = HttpServer(self._parts, self._journal)
@@ -78,6 +81,7 @@ class Service:
                 self._close_calls.run(),
                 self._trend.run(),
                 self._serve_plc(),
+                serve_learning(parts, self._journal, _user_name),
                 parts.downlink.keep_alive(),
                 self._keep_store(),
                 *(one.run() for one in self._senders),
@@ -105,6 +109,7 @@ class Service:
                     self._trend,
                     self._box,
                     self._recorder,
+                    parts.learner,
                 ):
                     part.add(message)
 

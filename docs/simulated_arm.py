@@ -21,6 +21,9 @@ COMMANDS = {
     "push": "someone pushes the tool with 40 N for half a second",
     "cable": "from now on, a cable drags at one place in the cycle",
     "wire": "the stop is wired, so from now on the arm moves only with a permit",
+    "bridge": "the stop is bridged, so the arm moves without a permit again",
+    "edit": "from the next cycle on, the program swings further out",
+    "press": "from now on, the program presses a part home with 30 N",
 }
 PERIOD_S = 0.004
 # Silence is a stop: a permit that is not renewed runs out after this time.
@@ -35,9 +38,11 @@ POSES = np.array(
         [-0.4, 0.3, -0.3, 0.6, -0.6, 0.3, -0.3],
     ]
 )
+EDITED_POSES = np.array([POSES[0], [1.5, 1.0, 0.6, 0.4, 0.9, 1.4, 1.1], *POSES[2:]])
 MOVE_S, STARTING_S, BRAKING_S = 2.0, 0.5, 0.15
 PUSH_N, PUSH_S = np.array([0.0, 40.0, 0.0]), 0.5
 CABLE_N, CABLE_FROM_S, CABLE_S = np.array([0.0, 20.0, 0.0]), 4.8, 0.4
+PRESS_N, PRESS_FROM_S, PRESS_S = np.array([0.0, 0.0, 30.0]), 7.6, 0.8
 # A mistake for `torquewatch doctor` to find: the fourth joint reports its torque reversed.
 TORQUE_SIGNS = np.array([1, 1, 1, -1, 1, 1, 1])
 
@@ -58,10 +63,11 @@ class Cell:
         # A stop slows the program's clock to a standstill, so the arm brakes along its path.
         self.program_s = self.pace = 0.0
         self.pushed_at_s, self.cable_drags = -PUSH_S, False
+        self.poses, self.is_edited, self.presses = POSES, False, False
 
     def path(self, _):
         move, x = divmod(self.program_s / MOVE_S, 1)
-        start, end = POSES[int(move) % len(POSES)], POSES[int(move + 1) % len(POSES)]
+        start, end = self.poses[int(move) % len(POSES)], self.poses[int(move + 1) % len(POSES)]
         rate = self.pace / MOVE_S
         return (
             start + (end - start) * x**3 * (10 - 15 * x + 6 * x**2),
@@ -75,8 +81,12 @@ class Cell:
         self.pace = min(max(self.pace + change, 0.0), 1.0)
         self.program_s += self.pace * PERIOD_S
         push = pulse((self.arm.t - self.pushed_at_s) / PUSH_S)
-        drag = pulse((self.program_s % (MOVE_S * len(POSES)) - CABLE_FROM_S) / CABLE_S)
-        self.arm.force_n = push * PUSH_N + self.cable_drags * self.pace * drag * CABLE_N
+        cycle_s = self.program_s % (MOVE_S * len(POSES))
+        if self.is_edited and cycle_s > 2 * MOVE_S:  # The edited pose has been left behind.
+            self.poses = EDITED_POSES
+        drag = self.cable_drags * pulse((cycle_s - CABLE_FROM_S) / CABLE_S)
+        press = self.presses * pulse((cycle_s - PRESS_FROM_S) / PRESS_S)
+        self.arm.force_n = push * PUSH_N + self.pace * (drag * CABLE_N + press * PRESS_N)
         t, q, dq, tau = self.arm.step(self.servo)
         return {"t": t, "q": q.tolist(), "dq": dq.tolist(), "tau": (TORQUE_SIGNS * tau).tolist()}
 
@@ -98,7 +108,9 @@ def main(sample_port=7400, permit_port=7401):
             # Unbuffered, so that select sees a second line that came with the first.
             line = sys.stdin.buffer.raw.readline()
             word = line.decode(errors="replace").strip()
-            is_wired |= word == "wire"
+            is_wired = word == "wire" or (is_wired and word != "bridge")
+            cell.is_edited |= word == "edit"
+            cell.presses |= word == "press"
             cell.cable_drags |= word == "cable"
             if word == "push":
                 cell.pushed_at_s = cell.arm.t

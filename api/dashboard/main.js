@@ -13,6 +13,7 @@ import { auditView } from "./engineer/audit.js";
 import { calibrationCard } from "./engineer/calibration.js";
 import { eventDialog } from "./engineer/event.js";
 import { eventsView } from "./engineer/events.js";
+import { learningCard } from "./engineer/learning.js";
 import { limitsCard } from "./engineer/limits.js";
 import { profilesCard } from "./engineer/profiles.js";
 import { shiftView } from "./engineer/shift.js";
@@ -33,7 +34,7 @@ const VIEWS = {
   events: [eventsView],
   shift: [shiftView],
   trend: [trendView],
-  limits: [limitsCard, profilesCard, taughtCard, calibrationCard],
+  limits: [limitsCard, profilesCard, taughtCard, calibrationCard, learningCard],
   audit: [auditView],
 };
 // The bar comes first, so that no other part's trouble keeps the state from being shown.

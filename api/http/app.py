@@ -14,6 +14,7 @@ from torquewatch.api.http import (
     commands,
     demo,
     history,
+    learning,
     previews,
     shift,
     status,
@@ -61,6 +62,7 @@ def make_app(parts: Parts) -> FastAPI:
     for module in (status, commands, thresholds, previews, calibration, taught, history, shift):
         app.include_router(module.router)
     app.include_router(trend.router)
+    app.include_router(learning.router)
     if parts.info.demo_token:
         app.include_router(demo.router)
     app.mount("/static", StaticFiles(directory=DASHBOARD))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from torquewatch.api.recording.history import History
 from torquewatch.config.adjustments import Adjustments, calibration_path, store_calibration
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_packing import unpack_calibration
@@ -13,6 +14,7 @@ from torquewatch.records import Notice, NoticeKind
 class Calibrations:
     def __init__(self, info: RunInfo) -> None:
         self._texts, self._folder = dict(info.calibrations), Path(info.state_dir)
+        self.history = History(self._folder)
 
     def add(self, chunk: Chunk) -> None:
         if chunk.taken_up:
@@ -26,7 +28,9 @@ class Calibrations:
         return text
 
     def __getitem__(self, checksum: str) -> Calibration:
-        """This takes some milliseconds, so call it in a thread."""
+        """This takes some milliseconds, so call it in a thread. An old one comes from disk."""
+        if checksum not in self._texts:
+            return self.history.load(checksum)
         return unpack_calibration(self.packed(checksum))
 
     def lack(self, adjustments: Adjustments) -> bool:

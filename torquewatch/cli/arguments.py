@@ -4,6 +4,7 @@ import argparse
 import math
 from importlib.metadata import version
 
+from torquewatch.config.learning import USUAL_MINUTES, USUAL_TRIAL_MINUTES
 from torquewatch.config.stopping import LONGEST_REACTION_S, USUAL_REACTION_S, USUAL_RESONANCE_HZ
 
 DESCRIPTION = (
@@ -32,8 +33,8 @@ def parser() -> argparse.ArgumentParser:
         added.set_defaults(module=module or name)
         return added
 
-    def control(name: str, summary: str) -> argparse.ArgumentParser:
-        added = command(name, summary, "control")
+    def control(name: str, summary: str, module: str = "control") -> argparse.ArgumentParser:
+        added = command(name, summary, module)
         added.add_argument("--state-dir", metavar="DIR", help="that of the running watcher")
         added.add_argument("--config", metavar="FILE", help="its settings, if they name the folder")
         return added
@@ -105,8 +106,10 @@ def parser() -> argparse.ArgumentParser:
         )
     use = control("use", "Take up another calibration, while stopped or in shadow mode.")
     which = use.add_mutually_exclusive_group(required=True)
-    which.add_argument("file", nargs="?", metavar="FILE", help="written by calibrate or teach")
+    which.add_argument("file", nargs="?", metavar="FILE", help="or a checksum from --list")
+    which.add_argument("--list", action="store_true", help="list those that have been in force")
     which.add_argument("--previous", action="store_true", help="go back to the one before")
+    _add_learn(control("learn", "Learn the work again while the arm is watched.", "learn"))
     control("test-stop", "Stop the moving arm on purpose, and time its halt.")
     return top
 
@@ -133,6 +136,19 @@ def _add_teach(teach: argparse.ArgumentParser) -> None:
     teach.add_argument("--at", type=_number, metavar="T", help="only the stop at this log time")
     teach.add_argument("--remove", type=int, nargs="+", metavar="NUMBER", help="forget these")
     teach.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _add_learn(learn: argparse.ArgumentParser) -> None:
+    for flag, default, meaning in (
+        ("--minutes", USUAL_MINUTES, "of work to calibrate on"),
+        ("--trial-minutes", USUAL_TRIAL_MINUTES, "of further work to try the candidate on"),
+    ):
+        meaning = f"{meaning} (default: {default:g})"
+        learn.add_argument(flag, type=_positive, default=default, metavar="M", help=meaning)
+    instead = learn.add_mutually_exclusive_group()
+    instead.add_argument("--show", action="store_true", help="follow what has been started")
+    instead.add_argument("--apply", action="store_true", help="put the candidate in force")
+    instead.add_argument("--discard", action="store_true", help="end it, and drop the candidate")
 
 
 def _add_excite(excite: argparse.ArgumentParser) -> None:

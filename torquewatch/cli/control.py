@@ -1,6 +1,7 @@
 """The commands that speak to a running watcher."""
 
 import contextlib
+import re
 import socket
 import time
 from argparse import Namespace
@@ -10,10 +11,11 @@ from typing import TypeVar
 
 import msgspec
 
+from torquewatch.api.recording.history import CHECKSUM, History
 from torquewatch.cli.common import given_settings, state_dir
 from torquewatch.cli.shift import bound_lines, shift_lines, status_lines
 from torquewatch.config.adjustments import ADJUSTING, NOT_STORED, STORING_S
-from torquewatch.config.calibration import load_calibration
+from torquewatch.config.calibration import Calibration, load_calibration
 from torquewatch.errors import InputError
 from torquewatch.link import (
     CONTROL_SOCKET,
@@ -26,7 +28,7 @@ from torquewatch.link import (
     socket_path,
 )
 from torquewatch.records import Notice, NoticeKind, State
-from torquewatch.terminal import show
+from torquewatch.terminal import show, show_table
 
 REFUSED = 1
 ANSWER_S = 2.0
@@ -54,16 +56,16 @@ def main(args: Namespace) -> int:
 
 
 def status_of(folder: Path) -> Status:
-    return _patiently(folder, lambda: _exchange(folder, CONTROL_SOCKET, Command(), Answer)).status
+    return patiently(folder, lambda: exchange(folder, CONTROL_SOCKET, Command(), Answer)).status
 
 
 def report_of(folder: Path, patience_s: float = PATIENCE_S) -> ServiceReport:
-    return _patiently(
-        folder, lambda: _exchange(folder, REPORT_SOCKET, None, ServiceReport), patience_s
+    return patiently(
+        folder, lambda: exchange(folder, REPORT_SOCKET, None, ServiceReport), patience_s
     )
 
 
-def _patiently(folder: Path, ask: Callable[[], Reply], patience_s: float = PATIENCE_S) -> Reply:
+def patiently(folder: Path, ask: Callable[[], Reply], patience_s: float = PATIENCE_S) -> Reply:
     deadline = time.monotonic() + patience_s
     while True:
         try:
@@ -79,11 +81,11 @@ def _patiently(folder: Path, ask: Callable[[], Reply], patience_s: float = PATIE
         time.sleep(0.05)
 
 
-def _exchange(folder: Path, name: str, command: Command | None, reply: type[Reply]) -> Reply:
+def exchange(
+    folder: Path, name: str, command: object, reply: type[Reply], wait_s: float = ANSWER_S
+) -> Reply:
     with socket.socket(socket.AF_UNIX) as connection, socket_path(folder, name) as path:
-        # It may wait for the store before it is obeyed, and again after.
-        is_stored = command and command.notice and command.notice.kind in ADJUSTING
-        connection.settimeout(ANSWER_S + (2 * STORING_S if is_stored else 0.0))
+        connection.settimeout(wait_s)
         connection.connect(path)
         if command:
             connection.sendall(msgspec.json.encode(command) + b"\n")
@@ -94,7 +96,9 @@ def _exchange(folder: Path, name: str, command: Command | None, reply: type[Repl
 def _command(folder: Path, notice: Notice, stop: str | None, success: str) -> int:
     """It is never sent again, since it may have been obeyed."""
     command = Command(notice, stop)
-    answer = _patiently(folder, lambda: _exchange(folder, CONTROL_SOCKET, command, Answer), 0.0)
+    # It may wait for the store before it is obeyed, and again after.
+    wait_s = ANSWER_S + (2 * STORING_S if notice.kind in ADJUSTING else 0.0)
+    answer = patiently(folder, lambda: exchange(folder, CONTROL_SOCKET, command, Answer, wait_s), 0)
     if answer.refusal == NOT_STORED:
         show(f"{NOT_STORED} Check the state folder's free space and permissions.")
     else:
@@ -158,7 +162,9 @@ def _recover(args: Namespace, folder: Path) -> int:
 
 
 def _use(args: Namespace, folder: Path) -> int:
-    calibration = None if args.previous else load_calibration(args.file)
+    if args.list:
+        return _list_calibrations(folder)
+    calibration = None if args.previous else _chosen(args.file, folder)
     notice, status = calibration_notice(calibration, args.file), status_of(folder)
     checksum = calibration.checksum if calibration else status.calibration.previous
     next_step = "" if status.shadow else " Reset to go on."
@@ -166,6 +172,32 @@ def _use(args: Namespace, folder: Path) -> int:
         return REFUSED
     for line in bound_lines(status_of(folder).calibration, calibration):
         show(line)
+    return 0
+
+
+def _chosen(name: str, folder: Path) -> Calibration:
+    is_checksum = re.fullmatch(CHECKSUM, name) and not Path(name).exists()
+    return History(folder).load(name) if is_checksum else load_calibration(name)
+
+
+def _list_calibrations(folder: Path) -> int:
+    status = status_of(folder)
+    rows = [
+        [
+            one.checksum,
+            "in force"
+            if one.checksum == status.calibration.checksum
+            else f"{one.last_used.astimezone():%Y-%m-%d %H:%M}",
+            f"{one.push_n:.0f}",
+            f"{one.squeeze_n:.0f}",
+            str(one.stations),
+            ", ".join(f"{force_n:.0f}" for force_n in one.taught_n) or "none",
+            "not ready" if one.not_ready else "",
+        ]
+        for one in History(folder).listed(status.adjustments.model_hash)
+    ]
+    header = ["Checksum", "Last used", "Push [N]", "Squeeze [N]", "Stations", "Taught [N]", ""]
+    show_table(header, rows, "<<>>><<")
     return 0
 
 

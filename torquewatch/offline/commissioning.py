@@ -67,7 +67,10 @@ def calibrate(
 
     What the `previous` calibration of this arm was taught is kept.
     """
-    loaded = read_whole(logs, robot, settings)
+    return calibrate_loaded(read_whole(logs, robot, settings), previous)
+
+
+def calibrate_loaded(loaded: LoadedLogs, previous: Calibration | None) -> Calibration:
     if previous:
         nominal_model(loaded.robot, Settings(), previous)  # Refuses another arm's.
     checkup, separated = try_examining(loaded), separate(loaded)

@@ -1,0 +1,1 @@
+"""Learning the work again while the arm is watched."""
