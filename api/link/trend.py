@@ -109,7 +109,9 @@ class Trend:
                 await self.review()
                 reviewed_at = time.monotonic()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._outlook.is_outdated.wait(), STOPPED_REVIEW_S)
+                # `wait_for` would lose a cancellation that comes together with the event.
+                async with asyncio.timeout(STOPPED_REVIEW_S):
+                    await self._outlook.is_outdated.wait()
 
     async def flush(self) -> None:
         self._end_period()

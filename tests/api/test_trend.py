@@ -18,7 +18,7 @@ from standardwebhooks import Webhook
 from tests.api.conftest import program
 from tests.api.support import SECRET
 from tests.live.rig import ROOT, until
-from torquewatch import Settings
+from torquewatch import Monitor, Settings
 from torquewatch.api.link.outlook import KEPT_READINGS, Outlook, Recent
 from torquewatch.api.link.trend import PERIOD_S, Trend
 from torquewatch.api.recording.calibrations import Calibrations
@@ -202,3 +202,25 @@ def test_each_warning_fires_an_alert():
     command = [program("promtool"), "test", "rules", ROOT / "tests/api/trend_alerts_test.yml"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_trend_ends_when_it_is_woken_and_cancelled_at_once(tmp_path, robot):
+    """The service does both as it ends, and the next start waits for that end."""
+    monitor = Monitor(robot)
+    plan = Plan("demo", Settings(), "udp://127.0.0.1:0", [], tmp_path)
+    info = describe_run(plan, monitor, calibrations.Calibrations(monitor, tmp_path))
+
+    async def end():
+        outlook, database = Outlook(), Database(tmp_path / "events.db", print)
+        follower = Trend(info, database, Calibrations(info), outlook, print)
+        await follower.review()
+        task = asyncio.create_task(follower.run())
+        for _ in range(3):
+            await asyncio.sleep(0)
+        await follower.flush()
+        task.cancel()
+        await asyncio.wait([task], timeout=5)
+        database.close()
+        return task.cancelled()
+
+    assert asyncio.run(end())
