@@ -6,16 +6,20 @@
 //   showLost(reason)  while there is none
 //   refresh()         to read its own data again, while it is in view and that may have changed
 import { bar } from "./bar.js";
+import { answer } from "./commands.js";
 import { demo } from "./demo.js";
 import { $ } from "./dom.js";
 import { auditView } from "./engineer/audit.js";
 import { calibrationCard } from "./engineer/calibration.js";
 import { eventDialog } from "./engineer/event.js";
 import { eventsView } from "./engineer/events.js";
+import { learningCard } from "./engineer/learning.js";
 import { limitsCard } from "./engineer/limits.js";
 import { profilesCard } from "./engineer/profiles.js";
 import { shiftView } from "./engineer/shift.js";
 import { signalsView } from "./engineer/signals.js";
+import { taughtCard } from "./engineer/taught.js";
+import { earlyWarning, trendView } from "./engineer/trend.js";
 import { follow } from "./live.js";
 import { actions } from "./operator/actions.js";
 import { stoppingForce } from "./operator/stopping_force.js";
@@ -29,11 +33,12 @@ const VIEWS = {
   signals: [signalsView],
   events: [eventsView],
   shift: [shiftView],
-  limits: [limitsCard, profilesCard, calibrationCard],
+  trend: [trendView],
+  limits: [limitsCard, profilesCard, taughtCard, calibrationCard, learningCard],
   audit: [auditView],
 };
 // The bar comes first, so that no other part's trouble keeps the state from being shown.
-const PARTS = [bar, session, demo, ...Object.values(VIEWS).flat(), eventDialog];
+const PARTS = [bar, answer, session, demo, earlyWarning, ...Object.values(VIEWS).flat(), eventDialog];
 
 let view = "operator";
 // The newest snapshot, or null without contact.

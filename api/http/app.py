@@ -14,10 +14,13 @@ from torquewatch.api.http import (
     commands,
     demo,
     history,
+    learning,
     previews,
     shift,
     status,
+    taught,
     thresholds,
+    trend,
 )
 from torquewatch.api.http.common import problems
 from torquewatch.api.http.metrics import VERSION
@@ -56,8 +59,10 @@ def make_app(parts: Parts) -> FastAPI:
         },
     )
     app.state.parts = parts
-    for module in (status, commands, thresholds, previews, calibration, history, shift):
+    for module in (status, commands, thresholds, previews, calibration, taught, history, shift):
         app.include_router(module.router)
+    app.include_router(trend.router)
+    app.include_router(learning.router)
     if parts.info.demo_token:
         app.include_router(demo.router)
     app.mount("/static", StaticFiles(directory=DASHBOARD))

@@ -11,6 +11,7 @@ from torquewatch.config.adjustments import MIN_SCALE
 from torquewatch.records import MAX_HANDOVER_S, EventKind, JointThresholds, ThresholdSet
 
 Verdict = Literal["real", "false"]
+RecoveryEnding = Literal["time_up", "too_fast", "pressed", "interrupted", "on_request"]
 Limit = Annotated[float, Field(gt=0)]
 
 
@@ -154,6 +155,10 @@ class StopCause(View):
     peak_force_n: float | None
     direction: list[float] | None
     mass_kg: float | None
+    leads: bool
+    """True for the gravest, whose advice is that of the status."""
+    change_kg: float | None
+    """For the cause `payload`, how much heavier the tool was than expected. Negative is lighter."""
 
 
 class StoppingForce(View):
@@ -172,6 +177,18 @@ class StoppingForce(View):
     """While the arm keeps moving in a way that calibration did not see."""
 
 
+class EarlyWarning(View):
+    code: Literal["wear", "offset", "load", "new_motion", "margin", "slow_halt"]
+    time: datetime
+    """When it was first given."""
+    message: str
+    amount: float
+    """A share for wear, new motion and a margin. Otherwise it is in N m, kg or s."""
+    joint: str | None
+    tool_m: list[float] | None
+    """The place of a margin."""
+
+
 class Status(View):
     """While the state is unknown, all that the watcher would have told is null or empty."""
 
@@ -184,6 +201,8 @@ class Status(View):
     calibration_checksum: str | None
     store_problem: str | None
     """Why events cannot be stored, if they cannot."""
+    warnings: list[EarlyWarning] = []
+    """What has changed since calibration, and may lead to a stop."""
     cause: str | None = None
     """Why it is stopped."""
     advice: str | None = None
@@ -195,7 +214,7 @@ class Status(View):
     causes: list[StopCause] = []
     """Each cause that the present stop has had. The newest comes last."""
     recovery_left_s: float | None = None
-    recovery_ending: Literal["time_up", "too_fast", "pressed", "interrupted"] | None = None
+    recovery_ending: RecoveryEnding | None = None
     """Why this stop's last recovery ended."""
     sim_time: bool | None = None
     """True if the samples' clock may fall behind, as source.use_sim_time allows."""
@@ -323,6 +342,8 @@ class Snapshot(View):
     """Differs once there is something new in the events, the audit trail or the thresholds."""
     demo: dict[str, bool] | None
     """Which of the demo's switches are on. Null outside the demo."""
+    demo_scene: str | None
+    """What the demo is showing, while it plays by itself."""
 
 
 class EventView(View):
