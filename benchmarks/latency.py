@@ -9,15 +9,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from benchmarks.running import Running, free_port, same_priority
 from benchmarks.workload import PERIOD_S, Workload
+from torquewatch.config.learning import UNDER_WAY, Order
 from torquewatch.records import Array
 
 SECONDS = 20
 SOAK_MINUTES = 10
+LEARNED_MINUTES, LOOK_S = 0.5, 0.5
 PATIENCE_S = 10
 # A watcher takes samples from one socket only.
 SENDER = socket.socket(type=socket.SOCK_DGRAM)
@@ -101,6 +104,44 @@ def main(work: Workload) -> None:
     show_ratios(watched, bare, (("median", 0.5, 1.5), ("p99", 0.99, 3)))
     sizes = f"{watcher_mb:.0f} MB and the service {service_mb:.0f} MB"
     print(f"  The watcher holds {sizes} (target 260 together).")
+    while_learning(work)
+
+
+def while_learning(work: Workload) -> None:
+    """One unbroken stream: before learning, through its phases, and after it."""
+    port, phases, marks = free_port(), ["idle"], list[str]()
+    with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}")) as run:
+
+        def stream() -> Iterator[tuple[bytes, bytes]]:
+            for datagram in datagrams(work):
+                marks.append(phases[-1])
+                yield datagram
+
+        def learn() -> None:
+            time.sleep(SECONDS)
+            phases.append(run.learning(Order("start", LEARNED_MINUTES, LEARNED_MINUTES / 2)).phase)
+            while phases[-1] in UNDER_WAY:
+                time.sleep(LOOK_S)
+                phases.append(run.learning(Order("show")).phase)
+            time.sleep(SECONDS)
+
+        samples, taken = stream(), []
+        round_trips(samples, port, run.permits, 2)
+        marks.clear()
+        with ThreadPoolExecutor(1) as pool:
+            learned = pool.submit(learn)
+            while not learned.done():
+                taken.append(round_trips(samples, port, run.permits, SECONDS))
+            state = run.status.state
+            learned.result()
+    trips_us, phase = 1e6 * np.concatenate(taken), np.array(marks)
+    usual = np.quantile(trips_us[~np.isin(phase, UNDER_WAY)], [0.5, 0.99])
+    print(f"Sample to permit while learning again, beside the same run without; {phases[-1]}")
+    print(f"  {'without':<12}median {usual[0]:4.0f} us, p99 {usual[1]:5.0f} us; it ended {state}")
+    for name in filter(set(marks).__contains__, UNDER_WAY):
+        median, p99 = np.quantile(trips_us[phase == name], [0.5, 0.99])
+        ratios = f"{median / usual[0]:.2f} and {p99 / usual[1]:.2f}"
+        print(f"  {name:<12}median {median:4.0f} us, p99 {p99:5.0f} us: {ratios}")
 
 
 def show_ratios(watched: Array, bare: Array, quantiles: Iterable[tuple[str, float, float]]) -> None:

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from benchmarks.workload import URDF, Workload
 from torquewatch import Settings
-from torquewatch.cli.control import report_of, status_of
+from torquewatch.cli.control import exchange, report_of, status_of
+from torquewatch.config.learning import LEARNING_SOCKET, Learning, Order, Receipt
 from torquewatch.link import Status
 
 PRIORITY = Settings().watcher.priority
@@ -90,6 +91,9 @@ class Running:
     @property
     def address(self) -> str:
         return report_of(self.folder).address
+
+    def learning(self, order: Order) -> Learning:
+        return exchange(self.folder, LEARNING_SOCKET, order, Receipt).learning
 
     @property
     def cpu_s(self) -> float:
