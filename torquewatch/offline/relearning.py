@@ -213,6 +213,8 @@ def _shadow(
         is_watched = (signals["settled"] > 0) & (signals["muted"] == 0)
         forces.append(np.array(signals["stopping_force_n"][is_watched]))
 
+    # Only the calibration in force inherits these from the checkpoint, and they are not its doing.
+    inherited = {one.number for one in monitor.lasting if one.kind is EventKind.FAULT}
     events, times = dict[int, Event](), list[float]()
     for block in log.blocks():
         if isinstance(block, Notice):
@@ -225,7 +227,8 @@ def _shadow(
             monitor.run(block[start : start + RESET_EVERY], note)
             if monitor.state is State.STOPPED:
                 monitor.reset()
-        events.update((event.number, event) for event in monitor.take_events())
+        changed = monitor.take_events()
+        events.update((one.number, one) for one in changed if one.number not in inherited)
     contact_stops = monitor.settings.detection.stop_on_contact
     stops = [one for one in events.values() if contact_stops or one.kind is not EventKind.CONTACT]
     return stops, min(times, default=0.0), max(times, default=0.0)
