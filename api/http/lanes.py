@@ -14,7 +14,7 @@ from torquewatch.api.listening.turns import Turns
 TURN_S = 0.05
 # Reads of the store work in threads, of which many at once would starve the loop.
 STORE_TURN_S = 1.0
-STORE_PATHS = ("/v1/events", "/v1/audit", "/v1/shift")
+STORE_PATHS = ("/v1/events", "/v1/audit", "/v1/shift", "/v1/trend", "/v1/zeros")
 # Nobody expects a command to act later than this.
 WRITE_PATIENCE_S = 2.0
 TOO_MANY = "Too many commands are waiting, so this one is dropped. Send it again."

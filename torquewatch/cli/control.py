@@ -127,6 +127,8 @@ def _status(args: Namespace, folder: Path) -> int:
         show(line)
     with contextlib.suppress(InputError):
         report = report_of(folder, patience_s=0.0)
+        for warning in report.status["warnings"]:
+            show(f"Warning: {warning['message']}")
         for line in shift_lines(report.shift) if report.shift else [NO_SHIFT]:
             show(line)
         if report.address:

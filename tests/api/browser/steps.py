@@ -6,7 +6,7 @@ from tests.api.support import make_watching
 from tests.live.rig import until
 
 PHONE, DESKTOP = {"width": 360, "height": 640}, {"width": 1200, "height": 800}
-ENGINEER_PAGES = ("Signals", "Events", "Shift", "Limits", "Audit")
+ENGINEER_PAGES = ("Signals", "Events", "Shift", "Trend", "Limits", "Audit")
 
 
 # A radio button is pressed by its label.
