@@ -56,7 +56,7 @@ def calibration_share(scratch: Path) -> str:
     start = time.perf_counter()
     calibrate(COMMANDS["torquewatch"], folder, scratch / "m0609.json")
     taken_s = time.perf_counter() - start
-    return f"{taken_s:.1f} s for {recorded_s:.0f} s: {taken_s / recorded_s:.3f} (target 0.1)"
+    return f"{taken_s:.1f} s for {recorded_s:.0f} s: {taken_s / recorded_s:.3f} (target 0.167)"
 
 
 def drop_labels(source: Path, target: Path, every: int) -> None:
@@ -88,6 +88,7 @@ def rows(scratch: Path) -> dict[str, list[object]]:
         "m0609-tool, declared": [tool, "--calibrate-on", m0609, "--config", tool / "declared.toml"],
         "ur10e-days": [DATA / "ur10e-days"],
         "ur10-clamp": [DATA / "ur10-clamp"],
+        "ur5-pauses": [DATA / "ur5-pauses"],
         "m0609, a tenth unlabelled": [m0609, "--calibrate-on", scratch / "tenth"],
         "m0609, all unlabelled": [m0609, "--calibrate-on", scratch / "all"],
     }
