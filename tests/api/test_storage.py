@@ -50,6 +50,10 @@ def test_no_box_spans_a_loss():
     assert found == [([1], True, 45, 110), ([2], True, 115, 160)]
 
 
+# Recordings here are of 100 kB, and the store's own file is a little larger.
+NINE_AND_THE_STORE = 1.08e6
+
+
 @pytest.fixture
 def db(tmp_path):
     return connect(tmp_path / "events.db")
@@ -60,7 +64,7 @@ def fill(db, folder, stops):
         events.add(db, "run", [Entry(number, 0.0, replace(EVENT, number=number))], {})
         (path := folder / f"{number}.mcap").write_bytes(bytes(100_000))
         recordings.add(db, path, "run", [number], is_stop=is_stop)
-        room.trim(db, folder, 1e6)
+        room.trim(db, folder, NINE_AND_THE_STORE)
     return sorted(int(path.stem) for path in folder.glob("*.mcap"))
 
 
@@ -100,7 +104,7 @@ def record(db, folder, number, cause="collision", kind="collision", verdict=None
     recordings.add(db, path, "run", [number], is_stop=is_stop)
     if verdict:
         events.judge(db, number, verdict, "", "someone")
-    room.trim(db, folder, 1e6)
+    room.trim(db, folder, NINE_AND_THE_STORE)
     return sorted(int(path.stem) for path in folder.glob("*.mcap"))
 
 

@@ -46,6 +46,8 @@ class Handover(Record):
     judged: bool
     suspect: bool  # The old load seemed to have stayed, but was too light to be sure of.
     share: float  # Of the old load that explains the joints, lagged.
+    carried_s: float  # For how long the arm has been under way since it stood.
+    carried_share: float  # The share of the old load in that time, on average and with no bound.
     has_changed: bool  # That share has been clearly less than all.
     weighable: bool  # The load is heavy enough for that share to be known.
     clear_s: float
@@ -73,7 +75,8 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.suspect = handover.has_changed = False
     handover.paused = handover.reverted = handover.has_stood = handover.has_left = False
-    handover.clear_s, handover.may_step, handover.any_level = 0.0, False, False
+    handover.clear_s = handover.carried_s = handover.carried_share = 0.0
+    handover.may_step = handover.any_level = False
 
 
 @compiled

@@ -106,6 +106,17 @@ def _share_of_old_load(arm: Arm, observer: Observer, expected: Expected) -> floa
 
 
 @compiled
+def weigh_old_load(
+    arm: Arm, observer: Observer, handover: Handover, expected: Expected, speed: float, dt: float
+) -> None:
+    """Any one moment may be the one at which stiction or braking hides a part of it."""
+    if handover.left_s > 0 and handover.has_left and speed > UNDER_WAY_RAD_S:
+        handover.carried_s += dt
+        more = _share_of_old_load(arm, observer, expected) - handover.carried_share
+        handover.carried_share += dt / handover.carried_s * more
+
+
+@compiled
 def name_old_load(
     arm: Arm,
     work: Work,
@@ -120,7 +131,8 @@ def name_old_load(
     """Say that the old load is still there. A station's model then goes back to it."""
     more_kg, share = handover.load[0], 1.0 if handover.suspect else handover.share
     handover.suspect = False
-    if _share_of_old_load(arm, observer, expected) > 1 + LOAD_MISFIT_SHARE:
+    most = larger(_share_of_old_load(arm, observer, expected), handover.carried_share)
+    if most > 1 + LOAD_MISFIT_SHARE:
         return  # That is more than the old load, so some other has come.
     if not handover.optional:
         cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART

@@ -29,6 +29,7 @@ from torquewatch.monitor.kernel.allow.loads import (
     name_old_load,
     name_other_load,
     pause_handover,
+    weigh_old_load,
 )
 from torquewatch.monitor.kernel.allow.memory import (
     FORCE_LAYERS,
@@ -155,6 +156,7 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
         _follow_memory(setup, state, tick_s)
         handover, tracked = state.handover, state.tracked
         follow_load_bounds(work, links, handover, stations, tracked, sample.speed, tick_s)
+        weigh_old_load(arm, observer, handover, state.expected, sample.speed, tick_s)
         follow_centre(arm, drives, handover, tracked, tick_s)
         is_free = handover.left_s <= 0 and force_gate(setup, state) == 0 and not events.open
         if tracked.doubt_kg > 0 and is_free:
