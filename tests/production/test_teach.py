@@ -149,10 +149,13 @@ def test_a_snag_planted_in_a_real_log_goes_and_its_pushes_are_found_as_before(da
     before = starts(log, calibration)
     is_free = np.abs(log.t[:, None] - before).min(axis=1) > 1.5
     speed = np.linalg.norm(np.gradient(log.q, log.t, axis=0), axis=1)
-    row = int(np.argmax(speed * is_free * (log.t > log.t[0] + 5) * (log.t < log.t[-1] - 5)))
     arm, tau = ArmModel((folder / "robot.urdf").read_text()), log.tau.copy()
+    snag_nm = np.array([np.array([25, 25, -28]) @ arm.jacobian(q) for q in log.q])
+    # With hardly a lever, the stop would be the model's error more than the snag.
+    is_free &= np.abs(snag_nm).max(axis=1) > 15
+    row = int(np.argmax(speed * is_free * (log.t > log.t[0] + 5) * (log.t < log.t[-1] - 5)))
     for k, share in enumerate(np.sin(np.linspace(0, np.pi, 30)), row):
-        tau[k] -= share * np.array([25, 25, -28]) @ arm.jacobian(log.q[k])
+        tau[k] -= share * snag_nm[k]
     snag = replace(log, tau=tau)
     assert len(starts(snag, calibration)) == len(before) + 1
 

@@ -26,6 +26,8 @@ from torquewatch.offline.opening import LoadedLogs, read_whole
 # A fit takes a payload in, and a slow rate is no error of the model.
 HARMLESS_TO_A_FIT = (Code.PAYLOAD, Code.RATE)
 REWIRINGS = (Code.SIGN, Code.SWAPPED, Code.ZERO)
+# A tool that presses for this share of the time does a process, and has hoses or a balancer.
+PROCESS_SHARE = 0.15
 ANY_PAYLOAD = (Code.PAYLOAD, None)
 HIDDEN_BY_WORK = (
     "The arm's work puts forces on the tool that could hide a wrong gain, or a mistake in the "
@@ -43,7 +45,7 @@ class Checkup:
     lines: str
 
 
-def examine(loaded: LoadedLogs) -> Checkup:
+def examine(loaded: LoadedLogs, pulled: bool = False) -> Checkup:
     log, settings = loaded.logs[0], loaded.settings
     assert log.joints is not None
     currents = log.currents
@@ -56,7 +58,7 @@ def examine(loaded: LoadedLogs) -> Checkup:
         else:
             currents = [currents[channel] for channel in log.joints.channels(TORQUE)]
     diagnosis = diagnose(
-        in_own_order(loaded.recordings), nominal_model(loaded.robot, settings), currents
+        in_own_order(loaded.recordings), nominal_model(loaded.robot, settings), currents, pulled
     )
     before, after = mended_settings(settings, log, loaded.robot, diagnosis)
     findings = with_fixes(diagnosis.findings, before, after)
@@ -94,10 +96,10 @@ def examine_the_arm(loaded: LoadedLogs) -> Checkup:
     return checkup
 
 
-def try_examining(loaded: LoadedLogs) -> Checkup | None:
+def try_examining(loaded: LoadedLogs, pulled: bool = False) -> Checkup | None:
     """Data in pieces too short for the doctor may still do for a calibration."""
     try:
-        return examine(loaded)
+        return examine(loaded, pulled)
     except InputError:
         return None
 
@@ -111,28 +113,38 @@ def without_the_work(
     """
     if not (checkup and checkup.findings and separated.has_work):
         return checkup
-    if any(one.code is Code.GRAVITY_MISSING for one in checkup.findings):
-        return checkup  # Without its loads, a log cannot show whose weight it lacks.
-    main_joints = (None, *loaded.robot.joints[:MAIN_JOINTS])
+    main_joints = loaded.robot.joints[:MAIN_JOINTS]
     if any(one.code in REWIRINGS and one.joint in main_joints for one in checkup.findings):
         return checkup  # No work is as heavy as the arm, and this would spoil the search for it.
-    if (bare := try_examining(replace(loaded, recordings=separated.recordings))) is None:
+    is_process = separated.forced_share > PROCESS_SHARE
+    bare = try_examining(replace(loaded, recordings=separated.recordings), pulled=is_process)
+    if bare is None:
         return checkup
-    agreed = [one for one in bare.findings if _is_borne_out(one, checkup.findings, main_joints)]
+    # Without its loads, a log cannot show whose weight it lacks. But a process may bear the arm.
+    is_borne = is_process and not _has(bare, Code.GRAVITY_MISSING, Code.MISFIT)
+    if _has(checkup, Code.GRAVITY_MISSING) and not is_borne:
+        return checkup
+    # A process leaves too few poses to judge the arm as a whole, as for its mounting.
+    plain = main_joints if is_process else (None, *main_joints)
+    agreed = [one for one in bare.findings if _is_borne_out(one, checkup.findings, plain)]
     if agreed == bare.findings:
-        return bare
+        return replace(bare, unknown=[*bare.unknown, *[HIDDEN_BY_WORK] * is_process])
     named = {(one.code, one.joint) for one in agreed}
     if named and named >= {(one.code, one.joint) for one in checkup.findings} - {ANY_PAYLOAD}:
         return checkup
     return Checkup(agreed, [*checkup.unknown, HIDDEN_BY_WORK], loaded.settings, "")
 
 
+def _has(checkup: Checkup, *codes: Code) -> bool:
+    return any(one.code in codes for one in checkup.findings)
+
+
 def _is_borne_out(
-    finding: Finding, with_work: Sequence[Finding], main_joints: Sequence[str | None]
+    finding: Finding, with_work: Sequence[Finding], plain: Sequence[str | None]
 ) -> bool:
     """Work that fits no model hides any mistake, but makes up none in how the arm is wired."""
     if any(one.code is Code.MISFIT for one in with_work):
-        is_plain = finding.joint in main_joints and finding.code not in (Code.SCALE, Code.PAYLOAD)
+        is_plain = finding.joint in plain and finding.code not in (Code.SCALE, Code.PAYLOAD)
         if is_plain or finding.code is Code.MISFIT:
             return True
     return any((one.code, one.joint) == (finding.code, finding.joint) for one in with_work)

@@ -95,7 +95,7 @@ class Rehearsal:
         forces = cycle.learn_forces(self._model, self._path) if self._remembers else []
         if self._remembers:
             left = path_of(recordings, robot, self._having(bare, forces), settings, 1.0, labels)
-            profiled = self._path.explained.any(axis=1)
+            profiled = np.asarray(self._path.explained.any(axis=1))
             self._left = cycle.with_side_forces(self._model, left, profiled)
         self.calibration = self.without(bare, [])
         # Where nothing is remembered, nothing is lost by leaving the path.

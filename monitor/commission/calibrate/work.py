@@ -42,6 +42,7 @@ class Separated:
     touches: list[Touch]
     warnings: list[str]
     has_work: bool
+    forced_share: float  # Of the time, in which a force recurs.
 
 
 def in_own_order(recordings: Sequence[Recording]) -> list[Recording]:
@@ -67,7 +68,8 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     has_work = has_signals or bool(work.loads) or any(rows.any() for rows in (*worked, *fainter))
     bare = labelled(list(map(marked, recordings, fainter)), touches)
     bare = list(map(_without_slivers, bare, labels)) if has_work else bare
-    return Separated(labelled(unmarked, touches), bare, work, touches, warnings, has_work)
+    forced = float(np.concatenate(worked).mean()) if worked else 0.0
+    return Separated(labelled(unmarked, touches), bare, work, touches, warnings, has_work, forced)
 
 
 def _loads_and_forces(

@@ -48,25 +48,32 @@ DEGREES_PRICE = 0.1
 NOT_CHECKED = "Signs, scales, order, mounting and lag cannot be checked until that is put right."
 
 
-def diagnose(recordings: Sequence[Recording], model: Model, currents: Currents = None) -> Diagnosis:
-    """`currents` marks torques that are known to be amperes, with each Nm/A that is known too."""
+def diagnose(
+    recordings: Sequence[Recording], model: Model, currents: Currents = None, pulled: bool = False
+) -> Diagnosis:
+    """`currents` marks torques that are known to be amperes, with each Nm/A that is known too.
+
+    A tool that may be `pulled` up, as by a process's hose, makes the torques read a little weak.
+    """
     limits, plain = model.robot.effort_limit, efforts.without_efforts(model)
     if ((needed := efforts.own_weight(model)) > limits).any():
-        found = _diagnose(recordings, plain, currents)
+        found = _diagnose(recordings, plain, currents, pulled)
         too_low = efforts.too_low(model, needed, "the arm's own weight")
         return replace(found, findings=[too_low, *found.findings])
-    found = _diagnose(recordings, model, currents)
+    found = _diagnose(recordings, model, currents, pulled)
     misfits = any(finding.code is Code.MISFIT for finding in found.findings)
     if (
         misfits
         and ((needed := efforts.usual_torque(recordings)) > limits).any()
-        and not (without := _diagnose(recordings, plain, currents)).findings
+        and not (without := _diagnose(recordings, plain, currents, pulled)).findings
     ):
         return replace(without, findings=[efforts.too_low(model, needed, "this motion")])
     return found
 
 
-def _diagnose(recordings: Sequence[Recording], model: Model, currents: Currents) -> Diagnosis:
+def _diagnose(
+    recordings: Sequence[Recording], model: Model, currents: Currents, pulled: bool
+) -> Diagnosis:
     robot, period_s = model.robot, period_of(recordings)
     runs = [channels.unwrapped(run, robot) for run in unbroken_runs(recordings, period_s)]
     if held := list(rate.find_held(runs, robot.joints, period_s)):
@@ -87,7 +94,7 @@ def _diagnose(recordings: Sequence[Recording], model: Model, currents: Currents)
     if unusable := _unusable(in_si, first, period_s) or find_moving_base(first):
         return Diagnosis([*of_units, *unusable, *slow], [NOT_CHECKED], Mends.none(model))
 
-    trial, offered, findings = _mend(in_si, even, first, currents, period_s)
+    trial, offered, findings = _mend(in_si, even, first, currents, period_s, pulled)
     is_healthy = health.is_healthy(first, trial, offered, findings)
     if is_rather_external(first, trial, is_healthy=is_healthy):
         return Diagnosis([*of_units, external(first), *slow], [NOT_CHECKED], Mends.none(model))
@@ -142,11 +149,12 @@ def _mend(
     first: Trial,
     currents: Currents,
     period_s: float,
+    pulled: bool,
 ) -> tuple[Trial, Mends, list[Finding]]:
     """Return the best explanation, the part of its mends that the log tells, and its findings."""
     start, trial, common = _search_in_any_units(first, currents)
     findings = list(explain(start, trial))
-    torques = judge_torques(trial, currents, common)
+    torques = judge_torques(trial, currents, common, pulled)
     trial, payload, of_payload = judge_payload(torques.trial, first.mends.payload)
     if (torques.untold & trial.bearing).any():
         # A mass is only as well known as the gains that it is weighed by.

@@ -55,7 +55,9 @@ def find_moving_base(trial: Trial) -> list[Finding]:
 
 def _error(trial: Trial, j: int) -> tuple[Array, float]:
     """Return a joint's error and its usual size, by a fit that large errors do not pull."""
-    columns = np.column_stack([trial.rigid[:, j], trial.drive_columns(j), trial.load_torques[:, j]])
+    loads = trial.load_torques[:, j]
+    signalled = trial.signalled_kg * loads[:, :1]
+    columns = np.column_stack([trial.rigid[:, j], trial.drive_columns(j), loads, signalled])
     tau, weights = trial.tau[:, j], np.ones(len(columns))
     least = LEAST_SIGMA_SHARE * float(trial.model.robot.torque_scale[j])
     for _ in range(REFITS):

@@ -62,7 +62,9 @@ def rough_factors(trial: Trial) -> Array:
     return np.asarray(trial.mends.torque_factor / np.exp(sizes.mean * (sizes.spread < 1)))
 
 
-def judge_torques(trial: Trial, currents: Sequence[float | None] | None, common: float) -> Torques:
+def judge_torques(
+    trial: Trial, currents: Sequence[float | None] | None, common: float, pulled: bool
+) -> Torques:
     """`common` is the rough factor that the trial has on all torques whose gain is not given."""
     robot, signs = trial.model.robot, np.sign(trial.gains)
     given = np.array([bool(currents and currents[k]) for k in trial.mends.torque_reads])
@@ -72,7 +74,7 @@ def judge_torques(trial: Trial, currents: Sequence[float | None] | None, common:
         wrong = ~given
     elif common == 1:
         wrong = _wrong_alone(turned)
-        wrong = wrong | _too_weak(turned, wrong)
+        wrong = wrong if pulled else wrong | _too_weak(turned, wrong)
     else:
         wrong = ~_right_as_read(turned, common)
     best, spread = np.where(given, rough, 1.0), np.zeros(robot.n)
