@@ -1,6 +1,5 @@
 """Boxes of joint positions around where something happened."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -56,10 +55,6 @@ def marked(recording: Recording, rows: Mask) -> Recording:
     return replace(
         recording, contact=rows if recording.contact is None else rows | recording.contact
     )
-
-
-def at_places(recording: Recording, regions: Sequence[Region], model: Model) -> Recording:
-    return marked(recording, np.any([inside(model, one, recording.q) for one in regions], axis=0))
 
 
 def runs(mask: Mask) -> list[slice]:
