@@ -27,7 +27,7 @@ except ImportError as error:
     raise InputError(
         "ros2://",
         "it needs Cyclone DDS",
-        "Install torquewatch with its ros2 extra; for an ARM gateway, see docs/ros2.md",
+        "Install torquewatch with its ros2 extra; for an ARM gateway, see deploy/README.md",
     ) from error
 
 HISTORY = 200
