@@ -11,6 +11,7 @@ import pytest
 from tests.api.support import Receiver
 from tests.live.rig import Cell, DeviceProcess, until
 from tests.released.interface import offered
+from tests.released.manual import shown
 from torquewatch import load_calibration, load_settings, replay
 from torquewatch.config.robots import read_urdf
 from torquewatch.offline.opening import open_for
@@ -114,7 +115,7 @@ def test_the_webhooks_that_it_still_owed_are_delivered(release, upgraded, answer
     until(lambda: all(owed <= delivered(name) for name in names), "the old events")
 
 
-def test_all_that_it_offered_is_still_offered(release, upgraded):
+def test_all_that_it_offered_is_still_offered_and_documented(release, upgraded):
     _, http = upgraded
     until(lambda: http.get("/v1/status").json()["wrench"])
     today = offered(http, release / "run.mcap", release / "arm.json")
@@ -122,3 +123,4 @@ def test_all_that_it_offered_is_still_offered(release, upgraded):
         CHANGED.get(line, line) for line in (release / "interface.txt").read_text().splitlines()
     }
     assert sorted(then - set(today)) == []
+    assert sorted(then - set(shown(today))) == []
