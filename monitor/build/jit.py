@@ -10,25 +10,17 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.extending import is_jitted, overload, register_jitable
+from numba.extending import is_jitted, overload
 
 from torquewatch import records
+from torquewatch.monitor.build.marks import OPTIONS, Function
 from torquewatch.monitor.build.memory import Record
 from torquewatch.records import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Viewed = TypeVar("Viewed", bound=Record)
 
-# Division by zero gives inf or nan, as in NumPy, and nothing is reference-counted. There is no
-# fast-math, which would drop the checks for nan.
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # All that compiled code runs, or takes constants from.
-SOURCES = ("kernel/**/*.py", "permit/*.py", "build/jit.py", "build/memory.py")
-
-
-def compiled(function: Function) -> Function:
-    """Let compiled code call a function. Called from Python, it runs as it is written."""
-    return cast(Function, register_jitable(no_cpython_wrapper=True, **OPTIONS)(function))
+SOURCES = ("kernel/**/*.py", "permit/*.py", "build/jit.py", "build/marks.py", "build/memory.py")
 
 
 def entry_point(function: Function) -> Function:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.detect.actuators import Actuators
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds

@@ -1,6 +1,6 @@
 """Small helpers. Vectors are tuples, which compiled code keeps in registers."""
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.records import Array
 
 Vector = tuple[float, float, float]

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from torquewatch.monitor.build.jit import compiled, entry_point, source_digest, viewer
+from torquewatch.monitor.build.jit import entry_point, source_digest, viewer
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.ceiling import check_ceiling, follow_unforgiven, weigh_ceiling
 from torquewatch.monitor.kernel.allow.coverage import update_gravity_sigma, widen

@@ -2,7 +2,7 @@
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.kernel.allow.constants import RECOVERY_THRESHOLDS
 from torquewatch.monitor.kernel.estimate.dynamics import tip_motion
 from torquewatch.monitor.kernel.estimate.observer import Band

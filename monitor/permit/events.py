@@ -4,7 +4,7 @@ import math
 from enum import IntEnum
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record, Triple
 from torquewatch.monitor.permit.causes import CAUSES, CLEARS_AT_ONCE, CLEARS_IN_TIME
 from torquewatch.records import Array

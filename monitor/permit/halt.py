@@ -3,7 +3,7 @@
 import math
 from enum import IntEnum
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.permit.causes import CAUSES, Cause
 from torquewatch.monitor.permit.events import Change, Events, note, report

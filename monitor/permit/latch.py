@@ -4,7 +4,7 @@ from enum import IntFlag
 
 import numpy as np
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import Record
 from torquewatch.monitor.permit.causes import BARS_RECOVERY
 from torquewatch.monitor.permit.events import Events, clear_momentary, clear_old

@@ -6,7 +6,7 @@ give way, but its load must not rise by more than its noise.
 
 from enum import IntEnum
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.records import Array
 

@@ -12,7 +12,7 @@ and are left out, so the figure errs on the high side.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, Triple, VectorPerJoint
 from torquewatch.monitor.kernel.allow.ceiling import Ceiling, calibrated_slack
 from torquewatch.monitor.kernel.allow.constants import (

@@ -8,7 +8,7 @@ without allowances is never stopped sooner, and never for the error of its model
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record, VectorPerJoint
 from torquewatch.monitor.kernel.allow.constants import DAMPED_LEVER_SHARE, LIMP_SHARE
 from torquewatch.monitor.kernel.allow.stiction import centred_residual

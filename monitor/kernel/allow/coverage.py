@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     FREE_INERTIA,

@@ -7,7 +7,7 @@ So no squeeze, however slow, is learned away.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     ERROR_SHARE,

@@ -5,7 +5,7 @@ A signal can stick, so the hand has to show: it leads the motion, which a progra
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, Record
 from torquewatch.monitor.kernel.allow.constants import HAND_SHARE, UNGUIDED_PAYBACK_RATE, UNHANDED_S
 from torquewatch.monitor.kernel.allow.places import Work

@@ -5,7 +5,7 @@ that runs whether the arm moves or not. An arm that waits for longer is watched 
 the handover is taken up again when it moves off.
 """
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.monitor.kernel.allow.constants import (
     CLEAR_S,

@@ -7,7 +7,7 @@ they go on pushing. A halt that does not show both signs is a collision.
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     BRAKED_SPEED_SHARE,

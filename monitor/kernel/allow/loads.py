@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.constants import (
     CLEAR_SHARE,

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     FADE_S,

@@ -5,7 +5,7 @@ It may keep its permit, since the drives may need that to come on. But it must n
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import (
     CREEP_RAD,

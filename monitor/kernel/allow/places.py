@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, Record, Triple
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, MassAndMoment
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way

@@ -1,6 +1,6 @@
 """What the robot's program has signalled, and when the profile in force ends."""
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import Record
 
 

@@ -5,7 +5,7 @@ So does a stream that is too slow for the filters to average the swings out as t
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import Record
 from torquewatch.monitor.kernel.allow.constants import (
     MOST_SLOWER_RATIO,

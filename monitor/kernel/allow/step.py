@@ -2,7 +2,7 @@
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.kernel.allow.budget import (
     add_up,
     count,

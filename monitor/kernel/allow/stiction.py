@@ -1,6 +1,6 @@
 """A joint at rest can hold any friction within a range, so torque inside it shows nothing."""
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.kernel.allow.constants import CREEP_WEIGHT
 from torquewatch.monitor.kernel.estimate.drive import DriveModel, Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Links

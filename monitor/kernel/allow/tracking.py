@@ -7,7 +7,7 @@ load may be changing hands. After that they can only drift, so a push is not wei
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record, Triple
 from torquewatch.monitor.kernel.allow.constants import (
     AMOUNT_RATE,

@@ -2,7 +2,7 @@
 
 import math
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.detect.constants import (
     COLLAPSE_SHARE,

@@ -1,6 +1,6 @@
 """Contact and collision: one event of each kind, at most, for one touch of the arm."""
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import FAINT_S, FAINT_SHARE
 from torquewatch.monitor.kernel.detect.constants import (

@@ -1,6 +1,6 @@
 """A push loads several joints, and a gear's rough spot shows in its own joint alone."""
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.kernel.detect.constants import LEAST_THRESHOLD_SHARE, SECOND_JOINT_SHARE
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds, Tuning
 from torquewatch.monitor.kernel.estimate.dynamics import Arm

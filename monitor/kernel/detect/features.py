@@ -4,7 +4,7 @@ import math
 from enum import IntEnum
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.detect.constants import (
     BREAKAWAY_FADE_RATE,

@@ -6,7 +6,7 @@ An event opens on the first sign; this judges at the touch's peak.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, NO_JOINT, Record, Triple
 from torquewatch.monitor.kernel.algebra import fit, invert_root
 from torquewatch.monitor.kernel.detect.constants import (

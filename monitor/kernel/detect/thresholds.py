@@ -6,7 +6,7 @@ threshold = scale * lone factor * max(error, floor)
 
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, FlagPerJoint, PerJoint, Record
 from torquewatch.monitor.kernel.allow.constants import FRICTION_SIGMAS
 from torquewatch.monitor.kernel.allow.friction import Adaptation, friction_sigma

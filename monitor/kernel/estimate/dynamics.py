@@ -8,7 +8,7 @@ and C^T dq = dS/dt . H, because S . dH/dt is the joint's torque.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import (
     MAX_JOINTS,
     FlagPerJoint,

@@ -8,7 +8,7 @@ several filters. A residual has the sign of the torque that the surroundings put
 from enum import IntEnum
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.constants import (
     BANK_RATE,

@@ -9,7 +9,7 @@ that the pose hides is nan.
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.kernel.algebra import fit, invert_root
 from torquewatch.monitor.kernel.detect.thresholds import Thresholds

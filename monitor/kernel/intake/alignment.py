@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, holding_row
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, Source, short_way

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from torquewatch.monitor.build.jit import compiled
+from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import MAX_JOINTS, PerJoint, Record
 from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.intake.constants import VELOCITY_RATE, VELOCITY_START_S
