@@ -34,7 +34,7 @@ test-offline: $(READY)
 
 # Coverage cannot see into compiled code, so this runs the same source as plain Python.
 test-permit: $(READY)
-	NUMBA_DISABLE_JIT=1 nice -n 19 $(BIN)/coverage run -m pytest tests/monitor/permit \
+	nice -n 19 $(BIN)/coverage run -m pytest --interpreted tests/monitor/permit \
 		--ignore tests/monitor/permit/test_any_order.py
 	$(BIN)/coverage report
 
@@ -43,7 +43,6 @@ test-recordings: $(READY)
 
 # The lowest versions that pyproject.toml allows. The tools that run the tests stay the newest.
 LOWEST := build/lowest
-test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/$(LOWEST)/kernel
 test-lowest:
 	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet uv
@@ -51,7 +50,6 @@ test-lowest:
 		--only-binary :all: --extra ros2 --no-deps pyproject.toml --output-file $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
 		--constraint $(LOWEST)/bounds.txt --editable '.[dev]'
-	$(LOWEST)/bin/python -c 'import torquewatch as t; t.Monitor(t.load_robot("demo"))'
 ifdef TESTS
 	$(LOWEST)/bin/pytest -m "not recordings" $(TESTS)
 else
@@ -86,13 +84,14 @@ wheel-check: $(READY)
 GATEWAY_PYTHON ?= 3.11
 wheelhouse: $(READY)
 	rm -rf build/wheelhouse
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheelhouse .
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheelhouse \
+		--config-settings=--build-option=--plat-name=manylinux2014_aarch64 .
 	$(BIN)/pip download --quiet --dest build/wheelhouse --constraint constraints.txt \
 		--only-binary :all: --python-version $(GATEWAY_PYTHON) \
 		$(foreach glibc,$(shell seq 17 36),--platform manylinux_2_$(glibc)_aarch64) \
 		--platform manylinux2014_aarch64 build/wheelhouse/torquewatch-*.whl
 
-# Not in CI: under emulation the kernel compiles for minutes.
+# Not in CI: it needs qemu and a Debian root for aarch64.
 arm: wheelhouse
 	bash tests/aarch64/check
 
@@ -106,7 +105,6 @@ lock:
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	@echo "Installing, and compiling the kernel..."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@echo "Compiling the monitor for this machine..."
-	@$(BIN)/python -c 'import torquewatch as t; t.Monitor(t.load_robot("demo"))'
 	@touch $@

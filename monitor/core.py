@@ -11,8 +11,7 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model, TorqueTerms
 from torquewatch.monitor.arm.robot import Robot
-from torquewatch.monitor.build.engine import NO_ROWS, Engine, Signals
-from torquewatch.monitor.build.jit import prepared
+from torquewatch.monitor.build.engine import Engine, Signals
 from torquewatch.monitor.commands import Commands
 from torquewatch.monitor.events.ledger import Ledger
 from torquewatch.monitor.events.stopping_force import stopping_force_of, stopping_forces_of
@@ -20,7 +19,6 @@ from torquewatch.monitor.kernel.allow.constants import FRICTION_BOUND
 from torquewatch.monitor.kernel.allow.expected import FIRST_OF_LOAD
 from torquewatch.monitor.kernel.allow.places import OFF_THE_PATH
 from torquewatch.monitor.kernel.allow.step import stated_force
-from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.permit.freshness import LONGEST_LIVE_TIMEOUT_S, MIN_TIMEOUT_S, timeout_s
 from torquewatch.monitor.permit.latch import STATES
@@ -94,21 +92,12 @@ class Monitor:
         self._levels = Levels()
         self._signals: tuple[float | None, int | None] = None, None
         self._n = n = robot.n
-        self._long_row = np.zeros((1, 1 + 3 * n + 6))
-        self._row = self._long_row[0, : 1 + 3 * n].reshape(1, -1)
-        self._t = memoryview(self._row[0])
-        self._row_bytes, self._long_bytes = (
-            self._t.cast("B"),
-            memoryview(self._long_row[0]).cast("B"),
-        )
-        self._q, self._dq, self._tau = self._row[0, 1:].reshape(3, n)
-        self._latch, memory = self._state.latch, (self._engine.setup.memory, self._state.memory)
+        self._row = np.zeros(1 + 3 * n + 6)
+        self._q, self._dq, self._tau = self._row[1:-6].reshape(3, n)
+        self._latch = self._state.latch
         self.external_view = cast("memoryview[float]", self._state.display.external[:n].data)
         self._trace = self._state.display.values[: Trace.width(n)].data
-        sensed_row = self._long_row if self.settings.sensor.enabled else self._row
-        self._take_row = prepared(run, *memory, self._row, NO_ROWS)
-        self._take_long_row = prepared(run, *memory, sensed_row, NO_ROWS)
-        self._show = prepared(run, *memory, NO_ROWS, NO_ROWS)
+        _, self._take_packed, self._take_arrays, self._show = self._engine.calls
 
     def step(
         self,
@@ -137,34 +126,29 @@ class Monitor:
             ):
                 if notice:
                     self.apply(notice)
+        if not self._commands.in_force.has_velocity:
+            dq = self._dq
+        if wrench is None and (permit := self._take_arrays(t, q, dq, tau)) is not None:
+            return permit
+        row = self._row.data
         try:
             # Without this test NumPy would spread a single value over all joints.
-            fits = len(q) == self._n == len(tau)  # type: ignore[arg-type]
-            self._t[0], self._q[...], self._tau[...] = t, q, tau  # type: ignore[call-overload]
-            if self._commands.in_force.has_velocity:
-                fits = fits and len(dq) == self._n  # type: ignore[arg-type]
-                self._dq[...] = dq
+            fits = len(q) == len(dq) == len(tau) == self._n  # type: ignore[arg-type]
+            row[0], self._q[...], self._dq[...], self._tau[...] = t, q, dq, tau  # type: ignore[call-overload]
             if wrench is not None:
-                self._long_row[0, -6:] = np.reshape(wrench, 6)
+                self._row[-6:] = np.reshape(wrench, 6)
         except (TypeError, ValueError):
             fits = False
         if not fits:
             self._refuse_sample()
-        take = self._take_row if wrench is None else self._take_long_row
-        while not take():
-            self._collect()
-        return self._latch.permit
+        return self.step_packed(row[:-6] if wrench is None else row)
 
     def step_packed(self, sample: bytes | memoryview) -> bool:
         """The same, for a sample in `sample_layout`. Events wait in the kernel until they are
         taken, so that no sentence is composed before the permit goes out."""
-        if len(sample) == len(self._row_bytes):
-            self._row_bytes[:], take = sample, self._take_row
-        else:
-            self._long_bytes[:], take = sample, self._take_long_row
-        while not take():
+        while (permit := self._take_packed(sample)) is None:
             self._collect()
-        return self._latch.permit
+        return permit
 
     def run(
         self,
@@ -456,8 +440,8 @@ class Monitor:
 
     def _refuse_sample(self) -> None:
         # Latch first, so that a caller who swallows the error is not left with a permit.
-        self._row[0, 0] = np.nan
-        self.step_packed(self._row_bytes)
+        self._row[0] = np.nan
+        self.step_packed(self._row[:-6].data)
         names = "q, dq and tau" if self.in_force.has_velocity else "q and tau"
         raise InputError(
             "sample",

@@ -5,15 +5,29 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.interpreted import interpreted
 from tests.support import write_log
 from torquewatch import Monitor, Settings, calibrate, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm
+from torquewatch.monitor.build import library
 from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 from torquewatch.records import Recording
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--interpreted", action="store_true", help="run the kernel as plain Python")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernel(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("interpreted"):
+            patch.setattr(library, "bind", interpreted)
+        yield
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torquewatch.offline.replaying import Replay, replay
     from torquewatch.records import Event, EventKind, State, Wrench
 else:
-    # Names load on first use, because Numba and Pinocchio take a second to import.
+    # Names load on first use, because NumPy, SciPy and Pinocchio are slow to import.
     _HOMES = {
         "config.calibration": ("Calibration", "load_calibration"),
         "config.settings": ("Settings", "load_settings", "settings_from"),

@@ -1,26 +1,17 @@
 """Keeps a long-lived process from holding on to what it needs only once."""
 
 import contextlib
-import ctypes
-import mmap
 import os
 import pickle
 import pkgutil
-import re
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from pathlib import Path
 from typing import Any
 
 from torquewatch.errors import InputError
-
-# In /proc/self/smaps: a file's mapping that cannot be written, up to its count of private pages.
-READ_ONLY_MAPPING = re.compile(
-    r"^([0-9a-f]+)-([0-9a-f]+) r-.p .* (/.*)\n(?:[A-Z].*\n)*?Anonymous: +(\d+) kB", re.MULTILINE
-)
 
 
 class Helper:
@@ -65,23 +56,6 @@ def in_child(function: str, *args: object) -> Any:
     """Call a function once, in a `Helper`."""
     with contextlib.closing(Helper(function)) as helper:
         return helper.call(*args)
-
-
-def release_library(name: str) -> None:
-    """Give back the pages of a shared library that has done its work.
-
-    Only pages that equal the file's are let go, so any that is needed again is just read again.
-    """
-    try:
-        mappings = READ_ONLY_MAPPING.findall(os.fsdecode(Path("/proc/self/smaps").read_bytes()))
-    except OSError:
-        return
-    madvise = ctypes.CDLL(None).madvise
-    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    for start, end, path, changed_kb in mappings:
-        # The loader writes to some parts before it makes them read-only. Those must stay.
-        if Path(path).name.startswith(name) and not int(changed_kb):
-            madvise(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
 
 
 def _answer_calls(name: str) -> None:

@@ -83,13 +83,8 @@ def make_monitor(
         raise InputError(given, error.cause, error.remedy) from error
 
 
-def compile_kernel() -> None:
-    """Every arm has the same kernel, so any monitor fills the cache."""
-    Monitor(load_robot("demo"))
-
-
 def make_model(robot: Robot, calibration: CalibrationLike, settings: Settings) -> Model:
-    """Return the monitor's model, without waiting for its kernel."""
+    """Return the monitor's model alone."""
     _, loaded = named_calibration(calibration, settings)
     _check_base(robot, loaded)
     nominal = nominal_model(robot, settings, loaded)

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from torquewatch.monitor.build import library
 from torquewatch.monitor.kernel.state import SIGNALS, Setup, new_state
-from torquewatch.monitor.kernel.step import run
 from torquewatch.monitor.permit.events import Entry
 from torquewatch.records import Recording
 
 # A record array of `SIGNALS`, one element per sample.
 Signals = Any
 
-NO_ROWS = np.zeros((0, 0))
 TRACE_ROWS = 2048
 
 
 class Engine:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.state = setup, new_state(setup.arm.n)
+        self.calls = library.bind(setup, self.state)
 
     def feed(
         self, recording: Recording, *, traced: bool, skips_contacts: bool = False
@@ -40,7 +40,7 @@ class Engine:
             before = learned.copy()
             while len(part):
                 block = part[:TRACE_ROWS] if traced else part
-                taken = run(self.setup.memory, self.state.memory, block, trace)
+                taken = self.calls.feed(block, trace)
                 yield trace[:taken].view(SIGNALS).view(np.recarray)[:, 0]
                 part = part[taken:]
             if index % 2:

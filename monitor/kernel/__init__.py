@@ -1,4 +1,4 @@
-"""The per-sample path, compiled by Numba. It raises causes, and `permit` decides.
+"""The per-sample path, compiled when the package is built. It raises causes, and `permit` decides.
 
 Each part declares its records beside its code: one of what is constant in a run, and one of what
 changes. `state` gathers them. Torques are in N m and positions in rad; for a sliding joint they

@@ -1,9 +1,7 @@
 """One sample through the whole monitor, and the one entry point that live and replay share."""
 
 import math
-from collections.abc import Callable
 
-from torquewatch.monitor.build.jit import entry_point, source_digest, viewer
 from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.ceiling import check_ceiling, follow_unforgiven, weigh_ceiling
@@ -62,8 +60,6 @@ from torquewatch.monitor.permit.events import ENTRY_ROOM, Change, close
 from torquewatch.monitor.permit.freshness import Flow, break_off
 from torquewatch.monitor.permit.latch import SETTLED, STOPPED, decide
 from torquewatch.records import Array
-
-view_setup, view_state = viewer(Setup), viewer(KernelState)
 
 
 @compiled
@@ -311,32 +307,28 @@ def _needs_python(state: KernelState) -> bool:
     return state.events.count > ENTRY_ROOM or state.program.due or state.tracked.due
 
 
-def _build(digest: int) -> Callable[[Array, Array, Array, Array], int]:
-    # Numba's cache sees changes to this file alone, but it does key on closure values.
-    def run(setup_memory: Array, state_memory: Array, rows: Array, trace: Array) -> int:
-        """Step through `rows` until they end or the list of entries is full.
+@compiled
+def run(setup: Setup, state: KernelState, words: Array, rows: Array, trace: Array) -> int:
+    """Step through `rows` until they end or Python is needed. Return how many were taken.
 
-        Return how many rows were taken. Where `trace` has rows, each gets that sample's signals.
-        A stop does not wait for what is only shown, so a call without rows works that out.
-        """
-        setup, state = view_setup(setup_memory), view_state(state_memory)
-        if not len(rows):
-            _show(setup, state)
-        for index in range(len(rows) if digest else 0):
-            if _needs_python(state):
-                return index
-            _step(setup, state, rows[index])
-            if not len(trace):
-                continue
-            _show(setup, state)
-            column = 0
-            for signal in range(len(SIGNAL_WORDS)):
-                for k in range(SIGNAL_WORDS[signal, 1]):
-                    trace[index, column + k] = state_memory[SIGNAL_WORDS[signal, 0] + k]
-                column += SIGNAL_WORDS[signal, 1]
-        return len(rows)
+    A stop does not wait for what is only shown, so a call without rows works that out.
 
-    return entry_point(run)
-
-
-run = _build(source_digest())
+    Args:
+        words: the memory of `state`.
+        trace: if it has rows, each gets the signals of that sample.
+    """
+    if not len(rows):
+        _show(setup, state)
+    for index in range(len(rows)):
+        if _needs_python(state):
+            return index
+        _step(setup, state, rows[index])
+        if not len(trace):
+            continue
+        _show(setup, state)
+        column = 0
+        for signal in range(len(SIGNAL_WORDS)):
+            for k in range(SIGNAL_WORDS[signal, 1]):
+                trace[index, column + k] = words[SIGNAL_WORDS[signal, 0] + k]
+            column += SIGNAL_WORDS[signal, 1]
+    return len(rows)

@@ -1,11 +1,7 @@
 """What a watcher does without, and that it works as before."""
 
 import contextlib
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,23 +16,13 @@ from torquewatch.monitor.arm.rigid import RigidBody
 from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.arm.urdf import parse_urdf
 
-UNNEEDED = {"pinocchio", "scipy.linalg", "pyarrow", "matplotlib", "numba.np.linalg", "fastapi"}
+UNNEEDED = {"pinocchio", "scipy", "pyarrow", "matplotlib", "numba", "fastapi"}
 RUN_AND_LIST_MODULES = """
 import sys
 from torquewatch.cli import main
 main(sys.argv[1:])
 print("Modules:", *sys.modules)
 """
-
-
-def resident_kb(pid, library):
-    lines, total, is_it = Path(f"/proc/{pid}/smaps").read_text().splitlines(), 0, False
-    for first, second, *rest in map(str.split, lines):
-        if not first.endswith(":"):
-            is_it = library in rest[-1]
-        elif first == "Rss:" and is_it:
-            total += int(second)
-    return total
 
 
 def test_a_running_watcher_does_without_what_only_its_start_needs(make_cell):
@@ -47,7 +33,6 @@ def test_a_running_watcher_does_without_what_only_its_start_needs(make_cell):
         assert http.put("/v1/payload", json={"mass_kg": 0}).status_code == 200
     cell.device.set(force_n=[0, 50, 0])
     cell.wait_for_event("collision")
-    assert 0 < resident_kb(cell.process.pid, "libllvmlite") < 10_000
     assert cell.end() == 0
     modules = set(cell.output.read_text().partition("Modules:")[2].split())
     assert "torquewatch.watcher.loop" in modules
@@ -93,35 +78,6 @@ def test_a_helper_answers_call_after_call_until_it_is_killed():
         helper.kill()
         with pytest.raises(ChildProcessError, match="status -9"):
             waiting.result()
-
-
-SMALL_KERNEL = """
-from torquewatch.monitor.build.jit import entry_point
-
-@entry_point
-def double(x):
-    return 2 * x
-
-def use():
-    return double(21)
-"""
-USE_IT = """
-import small
-from torquewatch.cli.compiling import compiled_apart
-print(compiled_apart(small.use, "small:use"), len(small.double.stats.cache_hits))
-"""
-
-
-def test_code_that_is_not_cached_is_compiled_in_a_child(tmp_path):
-    (tmp_path / "small.py").write_text(SMALL_KERNEL)
-    paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-    done = subprocess.run(
-        [sys.executable, "-c", USE_IT],
-        env=os.environ | {"PYTHONPATH": paths},
-        capture_output=True,
-        text=True,
-    )
-    assert (done.stdout, done.stderr.count("Compiling")) == ("42 1\n", 1)
 
 
 def test_statics_agree_with_pinocchio():

@@ -8,7 +8,7 @@ from torquewatch.hardware.sim.arm import SimulatedArm
 PERIOD_S = 0.02
 
 if __name__ == "__main__":
-    # The guest imports this file too, and has no time for SciPy or Numba.
+    # The guest imports this file too, and has no time for SciPy.
     from torquewatch import Settings, load_robot
     from torquewatch.monitor.commission.calibrate.recordings import calibrate_recordings
 

@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from torquewatch import InputError, load_calibration, load_settings
-from torquewatch.monitor.build import jit
 from torquewatch.watcher.latch import MISSING, NO_EVENTS, UNCLEAN, Latch
 
 
@@ -87,20 +86,3 @@ def test_deeply_nested_settings_get_a_message(tmp_path, text):
     (tmp_path / "deep.toml").write_text(text)
     with pytest.raises(InputError, match=r"deep\.toml"):
         load_settings(tmp_path / "deep.toml")
-
-
-def test_the_compile_cache_depends_on_every_module_that_the_kernel_imports():
-    files = jit.source_files()
-    covered = {"torquewatch.records", "torquewatch"} | {
-        "torquewatch.monitor." + ".".join(path.parts[path.parts.index("monitor") + 1 :])[:-3]
-        for path in files
-        if "monitor" in path.parts
-    }
-    imported = {
-        line.split()[1]
-        for path in files
-        for line in path.read_text().splitlines()
-        if line.startswith("from torquewatch")
-    }
-    assert imported <= covered
-    assert "records.py" in [path.name for path in files]

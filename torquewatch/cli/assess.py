@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from torquewatch.cli.common import given_settings, named_robot
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.images import check_image_path
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
@@ -31,7 +30,7 @@ def main(args: Namespace) -> int:
         if args.report and Path(args.report).resolve() == Path(args.plot).resolve():
             raise InputError(args.plot, "it is named for both results", "Give each its own file")
     asked = args.body, args.reaction_s, args.resonance_hz
-    with compile_notice(), closing(Progress("Assessing")) as progress:
+    with closing(Progress("Assessing")) as progress:
         found = study(args.logs, robot, args.calibration, settings, *asked, progress.update)
     result = found.result
     warn(result.warnings)

@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from torquewatch.cli.common import given_settings, named_robot, state_dir
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.doctor import show_findings
 from torquewatch.config.adjustments import calibration_path, load_adjustments
 from torquewatch.config.calibration import Calibration, load_calibration
@@ -44,19 +43,18 @@ def main(args: Namespace) -> int:
     _check_outputs(args, robot)
     loaded = read_whole(args.logs, robot, settings)
     previous = args.previous and load_calibration(args.previous)
-    with compile_notice():
-        if previous:
-            make_monitor(loaded.robot, args.previous, Settings())  # Refuses another arm's.
-        checkup = try_examining(loaded)
-        try:
-            separated = separate(loaded)
-            checkup = without_the_work(loaded, checkup, separated)
-        finally:
-            # A mistake may be why the data is refused.
-            if checkup and checkup.findings:
-                show_findings(checkup)
-        taught_in, taught = _taught_before(args, loaded.settings, loaded.robot)
-        calibration, work = calibrate_checked(loaded, checkup, separated, taught)
+    if previous:
+        make_monitor(loaded.robot, args.previous, Settings())  # Refuses another arm's.
+    checkup = try_examining(loaded)
+    try:
+        separated = separate(loaded)
+        checkup = without_the_work(loaded, checkup, separated)
+    finally:
+        # A mistake may be why the data is refused.
+        if checkup and checkup.findings:
+            show_findings(checkup)
+    taught_in, taught = _taught_before(args, loaded.settings, loaded.robot)
+    calibration, work = calibrate_checked(loaded, checkup, separated, taught)
     extras = {}
     if args.report:
         from torquewatch.offline.report import commissioning_report

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import asdict
 
 from torquewatch.cli.common import given_settings, named_robot
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.images import check_image_path
 from torquewatch.cli.plot import ResidualPlot
 from torquewatch.files import check_output
@@ -26,8 +25,7 @@ def main(args: Namespace) -> int:
         check_image_path(args.plot)
         check_output(args.plot, [args.log, robot, args.calibration, args.config])
     with open_for(args.log, robot, settings) as log:
-        with compile_notice():
-            monitor = monitor_for(log, robot, args.calibration, settings)
+        monitor = monitor_for(log, robot, args.calibration, settings)
         plot = ResidualPlot(monitor.model.robot) if args.plot else None
         with closing(Progress("Replaying")) as progress:
             result = play(

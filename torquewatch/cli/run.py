@@ -6,14 +6,11 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from torquewatch.cli.common import given_settings, named_robot, required, serving, state_dir
-from torquewatch.cli.compiling import compiled_apart
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_new
-from torquewatch.footprint import release_library
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
 from torquewatch.loading import make_monitor, read_in_child
-from torquewatch.monitor.core import Monitor
 from torquewatch.terminal import show, tell, warn
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan
@@ -28,23 +25,14 @@ def main(args: Namespace) -> int:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     with ExitStack() as stack:
         latch = stack.enter_context(Latch(plan.state_dir))
-        session = Session(plan, _lean_monitor(plan, args.calibration), latch, stack)
+        monitor = make_monitor(plan.robot, args.calibration, plan.settings, read=read_in_child)
+        session = Session(plan, monitor, latch, stack)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: session.watcher.end())
         _introduce(plan, session.warnings)
         session.run(lambda text: tell(f"Warning: {text}"))
     return 0
-
-
-def _lean_monitor(plan: Plan, calibration: str | None) -> Monitor:
-    """What only the start needs is done in other processes, or given back."""
-    monitor = compiled_apart(
-        lambda: make_monitor(plan.robot, calibration, plan.settings, read=read_in_child),
-        "torquewatch.loading:compile_kernel",
-    )
-    release_library("libllvmlite")
-    return monitor
 
 
 def _plan(args: Namespace) -> Plan:

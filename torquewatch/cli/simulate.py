@@ -7,7 +7,6 @@ import numpy as np
 
 from torquewatch.cli import images
 from torquewatch.cli.common import given_settings
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.config.body import allowed_peak_n, body_region
 from torquewatch.config.robots import read_urdf
 from torquewatch.config.settings import Settings
@@ -35,8 +34,7 @@ def main(args: Namespace) -> int:
     if args.plot:
         images.check_image_path(args.plot)
         check_output(args.plot, [args.robot, args.config])
-    with compile_notice():
-        result = _two_link(args) if args.study == "two-link" else _reactions(args)
+    result = _two_link(args) if args.study == "two-link" else _reactions(args)
     if args.json:
         print(json.dumps({"version": SIMULATE_VERSION, **result}, indent=1))
     if args.plot:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import msgspec
 
 from torquewatch.cli.common import given_settings, named_robot, required
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.config.calibration import Calibration, load_calibration
 from torquewatch.config.calibration_work import Taught
 from torquewatch.config.settings import Settings
@@ -33,15 +32,14 @@ def main(args: Namespace) -> int:
     result = Teaching(forget(old, args.remove or ()), [], [])
     if args.logs:
         try:
-            with compile_notice():
-                result = teach(
-                    args.logs,
-                    named_robot(args, settings),
-                    result.calibration,
-                    settings,
-                    max_force_n=args.max_force or MAX_FORCE_N,
-                    only_at_s=args.at,
-                )
+            result = teach(
+                args.logs,
+                named_robot(args, settings),
+                result.calibration,
+                settings,
+                max_force_n=args.max_force or MAX_FORCE_N,
+                only_at_s=args.at,
+            )
         except TeachingRefused as refusal:
             tell(f"torquewatch: {refusal} Nothing was written.")
             return REFUSED

@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from torquewatch.cli.common import given_settings, named_robot
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.errors import InputError
 from torquewatch.loading import make_monitor
 from torquewatch.monitor.commission.weigh.payload import Weighing, weigh
@@ -24,10 +23,7 @@ def main(args: Namespace) -> int:
             "--calibration", "it is missing", "Calibrate the arm without the load first"
         )
     has_velocity = all(one.dq is not None for one in loaded.recordings)
-    with compile_notice():
-        monitor = make_monitor(
-            loaded.robot, calibration, loaded.settings, has_velocity=has_velocity
-        )
+    monitor = make_monitor(loaded.robot, calibration, loaded.settings, has_velocity=has_velocity)
     result = weigh(
         loaded.recordings, monitor.model, estimate_velocity=monitor.in_force.estimates_velocity
     )

@@ -24,7 +24,7 @@ def raise_priority(priority: int) -> str | None:
 
 
 def freeze_collector() -> None:
-    """A full collection would walk all of Numba's objects, which takes tens of milliseconds."""
+    """A full collection would walk all that was imported, which takes milliseconds."""
     gc.collect()
     gc.freeze()
 

@@ -1,4 +1,4 @@
-"""A pendulum under the real watcher, on a clock of the test's own. It is quick without the JIT."""
+"""A pendulum under the real watcher, on a clock of the test's own. It is quick uncompiled."""
 
 import math
 from collections import deque

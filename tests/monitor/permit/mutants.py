@@ -1,9 +1,8 @@
-"""`make mutants`: run mutmut on the permit and the watcher's loop, without the JIT.
+"""`make mutants`: run mutmut on the permit and the watcher's loop, as plain Python.
 
 It fails on any survivor that survivors.toml does not explain.
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ SETTINGS = """
 [tool.mutmut]
 source_paths = ["torquewatch"]
 only_mutate = ["torquewatch/monitor/permit/*", "torquewatch/watcher/loop.py"]
+pytest_add_cli_args = ["--interpreted"]
 pytest_add_cli_args_test_selection = [
     "tests/monitor/permit",
     "--ignore=tests/monitor/permit/test_any_order.py",
@@ -37,8 +37,7 @@ def prepare():
 
 def mutmut(*words, **options):
     command = [Path(sys.executable).with_name("mutmut"), *words]
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    return subprocess.run(command, cwd=SCRATCH, env=environment, check=True, **options).stdout
+    return subprocess.run(command, cwd=SCRATCH, check=True, **options).stdout
 
 
 def main():

@@ -15,7 +15,6 @@ import can
 from msgspec.structs import replace
 
 from torquewatch.cli.common import given_settings, serving
-from torquewatch.cli.compiling import compile_notice
 from torquewatch.cli.demo.address import show_address
 from torquewatch.cli.demo.stage import Stage, TakenOverError, TimeIsUpError
 from torquewatch.cli.demo.story import tell_story
@@ -104,8 +103,7 @@ def _plan(settings: Settings, folder: Path) -> Plan:
 def _calibrated_monitor(arm: WorkingArm, settings: Settings) -> Monitor:
     show(f"Calibrating on {REHEARSAL_S:.0f} s of its work, of which the monitor is told nothing...")
     robot = load_robot(BUILT_IN["demo"])
-    with compile_notice():
-        calibration = calibrate_recordings([arm.rehearse(REHEARSAL_S)], robot, Settings())
+    calibration = calibrate_recordings([arm.rehearse(REHEARSAL_S)], robot, Settings())
     report = calibration.report
     show(
         f"The worst joint's torque error fell from {max(report.before.rms_nm):.2f} to "
