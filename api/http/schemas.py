@@ -199,6 +199,8 @@ class Status(View):
     checksum: str
     """Changes with the model, the calibration, the settings, the thresholds or the profile."""
     calibration_checksum: str | None
+    kernel_digest: str
+    """The SHA-256 of the compiled library that decides."""
     store_problem: str | None
     """Why events cannot be stored, if they cannot."""
     warnings: list[EarlyWarning] = []

@@ -45,6 +45,7 @@ def status_view(parts: Parts) -> schemas.Status:
         "shadow": info.shadow,
         "checksum": parts.checksum,
         "calibration_checksum": parts.calibration.checksum,
+        "kernel_digest": info.setup["kernel_digest"],
         "calibration_ready": parts.calibration.checksum and not parts.calibration.not_ready,
         "store_problem": parts.event_writer.problem,
         "warnings": [dict(WarningView.of(one)) for one in parts.live.outlook.warnings],

@@ -60,7 +60,8 @@ def _loaded() -> tuple[Callable[[int, object], object], str]:
         if checkout.exists():
             remedy = "Correct what is reported above; `pip install -e '.[dev]'` brings the tools"
             path = runpy.run_path(str(checkout))["built"](sysconfig.get_platform(), SOURCE_DIGEST)
-        digest, method = hashlib.sha256(path.read_bytes()).hexdigest(), ctypes.PyDLL(path).method
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        method = ctypes.PyDLL(str(path)).method
     except OSError as error:
         raise InputError("kernel", f"no library matches its source ({error})", remedy) from error
     method.argtypes, method.restype = (ctypes.c_int, ctypes.py_object), ctypes.py_object

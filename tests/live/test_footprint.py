@@ -15,6 +15,8 @@ from torquewatch.loading import as_robot, read_in_child
 from torquewatch.monitor.arm.rigid import RigidBody
 from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.arm.urdf import parse_urdf
+from torquewatch.monitor.build.library import library_digest
+from torquewatch.offline.opening import open_for
 
 UNNEEDED = {"pinocchio", "scipy", "pyarrow", "matplotlib", "numba", "fastapi"}
 RUN_AND_LIST_MODULES = """
@@ -25,18 +27,21 @@ print("Modules:", *sys.modules)
 """
 
 
-def test_a_running_watcher_does_without_what_only_its_start_needs(make_cell):
+def test_a_watcher_names_its_kernel_and_does_without_what_only_its_start_needs(make_cell, tmp_path):
     # With another load than the calibration's, the peak limits are worked out from gravity.
     cell = make_cell(settings="[payload]\nmass_kg = 0.05\n")
-    cell.start_moving(code=RUN_AND_LIST_MODULES)
+    cell.start_moving("--record", tmp_path / "run.mcap", code=RUN_AND_LIST_MODULES)
     with contextlib.closing(cell.connect()) as http:
         assert http.put("/v1/payload", json={"mass_kg": 0}).status_code == 200
+        assert http.get("/v1/status").json()["kernel_digest"] == library_digest()
     cell.device.set(force_n=[0, 50, 0])
     cell.wait_for_event("collision")
     assert cell.end() == 0
     modules = set(cell.output.read_text().partition("Modules:")[2].split())
     assert "torquewatch.watcher.loop" in modules
     assert not modules & UNNEEDED
+    with open_for(tmp_path / "run.mcap", "demo", None) as log:
+        assert log.setup["kernel_digest"] == library_digest()
 
 
 def test_an_arm_read_in_a_child_is_the_same():

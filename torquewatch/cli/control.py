@@ -131,6 +131,7 @@ def _status(args: Namespace, folder: Path) -> int:
             show(f"Warning: {warning['message']}")
         for line in shift_lines(report.shift) if report.shift else [NO_SHIFT]:
             show(line)
+        show(f"Kernel: {report.status['kernel_digest'][:12]}")
         if report.address:
             show(report.address)
     return 0 if status.state is State.WATCHING else REFUSED

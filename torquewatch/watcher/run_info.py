@@ -10,6 +10,7 @@ from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.sources import source_setup
 from torquewatch.link import Arm, Chain, RunInfo
 from torquewatch.monitor.arm.robot import Robot
+from torquewatch.monitor.build.library import library_digest
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.events.sentences import profile_allowance
 from torquewatch.monitor.stored import LAYOUT
@@ -52,6 +53,7 @@ def describe_run(plan: Plan, monitor: Monitor, calibrations: Calibrations) -> Ru
             **setup,
             "urdf": read_urdf(plan.robot),
             "layout": msgspec.json.encode(LAYOUT).decode(),
+            "kernel_digest": library_digest(),
         },
         demo_token=plan.demo_token,
     )
