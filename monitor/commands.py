@@ -146,12 +146,17 @@ class Commands:
         self._start_profile(checkpoint.profile)
 
     def _recover(self, seconds: float) -> str | None:
-        latch, max_s = self._state.latch, self.in_force.settings.recovery.max_s
+        state, max_s = self._state, self.in_force.settings.recovery.max_s
+        latch = state.latch
         if latch.state != STOPPED:
             return "The arm is not stopped."
         if not 0 <= seconds <= max_s:
             return f"A recovery lasts at most {max_s:g} s (recovery.max_s)."
-        changes.recover(*self._kernel, seconds)
+        is_barred = state.events.open & self._setup.stopping & BARS_RECOVERY
+        # A stop's recoveries share an allowance from the least load at which one began. So one
+        # that does not begin must leave no trace.
+        if latch.permit or (seconds and state.clock.settled and not is_barred):
+            changes.recover(*self._kernel, seconds)
         return None if latch.permit or not seconds else self._lasting(BARS_RECOVERY)
 
     def _test_stop(self) -> str | None:

@@ -22,7 +22,6 @@ class Endings:
     Attributes:
         is_commanded: whether a command has started the profile that was last seen.
         recovery_ending: why this stop's last recovery ended, unless another was asked for since.
-            The kernel's own record takes one that it refuses for one that was interrupted.
     """
 
     def __init__(self, watcher: Watcher) -> None:

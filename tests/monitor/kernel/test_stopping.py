@@ -85,6 +85,23 @@ def test_a_recovery_needs_data_and_a_way_to_stop(monitor, pressing, kind):
     assert "The cause lasts" in tell(monitor, "recover", seconds=10)
 
 
+@pytest.mark.parametrize("seconds", [3, 0], ids=["refused", "ended before it began"])
+def test_a_recovery_that_never_began_uses_none_of_the_allowance(arm, monitor, pressing, seconds):
+    def ramp(*forces_n):
+        for force_n in np.linspace(*forces_n, 100):
+            arm.force_n = (0, force_n, 0)
+            hold(arm, monitor, 0.02)
+
+    ramp(20, 0)
+    tell(monitor, "silence")
+    assert bool(tell(monitor, "recover", seconds=seconds)) == bool(seconds)
+    assert monitor.recovery == (0, 0)
+    ramp(0, 40)
+    assert tell(monitor, "recover", seconds=10) is None
+    ramp(40, 43)
+    assert monitor.permit
+
+
 def test_a_drive_fault_lasts_until_the_drive_says_otherwise(arm, monitor):
     drive(arm, monitor, 1)
     tell(monitor, "drive_fault", detail="It is hot.", joint=3)
