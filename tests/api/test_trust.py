@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.api.support import make_watching, state_of
+from tests.api.plc import repeating
+from tests.api.support import HIT_N, make_watching, state_of
 from tests.live.rig import TOKEN, until
 
 HEALTHY = {"pace": 1, "works": True, "obeys": True, "sticks": [], "enabling": [0, 1]}
@@ -80,6 +81,15 @@ def test_a_stream_that_resumes_behind_is_refused_until_its_clock_is_accepted(
     assert shared_cell.command("reset", "--accept-clock").returncode == 0
     shared_cell.permits.wait_for(True)
     until(lambda: "accept_clock" in http.get("/v1/audit").text)
+
+
+def test_the_very_first_status_of_a_stop_has_its_cause(shared_cell, http):
+    seen = []
+    with repeating(*[lambda: seen.append(shared_cell.status)] * 4, pause_s=0):
+        until(lambda: len(seen) > 8)
+        shared_cell.device.set(force_n=HIT_N)
+        until(lambda: seen[-1].state == "stopped")
+    assert all(one.cause and one.advice for one in seen if one.state == "stopped")
 
 
 def test_a_halted_arm_that_moves_again_is_a_fault(http, resting):

@@ -18,6 +18,7 @@ from torquewatch.link import (
     Entry,
     Request,
     Signals,
+    Status,
     Update,
 )
 from torquewatch.records import Event, Input, State
@@ -64,7 +65,6 @@ class Uplink:
         self.listener: Callable[[Entry], None] = lambda _: None
         self._watcher, self._commands, self._supervisor = watcher, commands, supervisor
         self._reporter = Reporter(watcher, commands, realtime=realtime)
-        self.status = self._reporter.status
         self._lasting = LastingCommands(watcher, commands.calibrations, self)
         self.submit = self._lasting.submit
         self._parting = False
@@ -114,6 +114,11 @@ class Uplink:
             if heard_s > PARTING_S or before - began_at > LONGEST_PARTING_S:
                 break
         return len(self._unsent) + len(self._unacknowledged)
+
+    def status(self) -> Status:
+        """The last sample may have stopped the arm, and its events may not be gathered yet."""
+        self.gather()
+        return self._reporter.status()
 
     @property
     def is_served(self) -> bool:
