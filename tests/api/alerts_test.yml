@@ -34,3 +34,15 @@ tests:
           - exp_labels: { severity: warning, robot: fast }
             exp_annotations:
               summary: fast keeps moving in a way that calibration did not see, so it is less sensitive. Calibrate again.
+  - name: a monitor that stays dead fires, and a service that restarts does not
+    interval: 15s
+    input_series:
+      - { series: 'up{job="torquewatch", instance="dead"}', values: 1 0 0 0 }
+      - { series: 'up{job="torquewatch", instance="restarts"}', values: 1 1 0 1 }
+    alert_rule_test:
+      - eval_time: 30s
+        alertname: TorquewatchMonitorDead
+        exp_alerts:
+          - exp_labels: { severity: critical, job: torquewatch, instance: dead }
+            exp_annotations:
+              summary: The monitor at dead does not answer. Its arm may be unwatched.

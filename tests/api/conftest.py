@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from tests.api.support import SETTINGS, Demo, Receiver, make_watching
+from tests.api.support import SETTINGS, Receiver, make_watching
 from tests.live.conftest import cell, make_cell  # noqa: F401
-from tests.live.rig import TOKEN, Cell, DeviceProcess, client_of
+from tests.live.rig import Cell, DeviceProcess
 from torquewatch.config.robots import read_urdf
 
 
@@ -45,15 +45,3 @@ def http(shared_cell):
 def receiver():
     with contextlib.closing(Receiver()) as listening:
         yield listening
-
-
-@pytest.fixture
-def start_demo(tmp_path):
-    """Gives the process, the address that it prints, and a client."""
-
-    def start(settings=""):
-        demo = stack.enter_context(contextlib.closing(Demo(tmp_path, settings, TOKEN)))
-        return demo.process, demo.address, stack.enter_context(client_of(demo.address))
-
-    with contextlib.ExitStack() as stack:
-        yield start

@@ -1,14 +1,20 @@
 import base64
+import contextlib
 import os
 import re
 import subprocess
 import sys
 import threading
 import time
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from tests.live.rig import until
+from torquewatch.api.store import trend
+from torquewatch.api.store.database import connect
+from torquewatch.api.store.trend import StoredDay
+from torquewatch.monitor.drift.days import DAY_S, Day, Halt
 
 HIT_N = [0, 50, 0]
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
@@ -55,10 +61,23 @@ def recorded_collision(http, device, rise_s=0.0, hold_s=0.0):
     return until(found, "a recording")[0]
 
 
-class Demo:
-    """`torquewatch demo`. Without a `token`, it makes one and prints it."""
+def store_weeks(folder, fit, days=21, *, with_halts=True):
+    """An arm whose second joint wears, whose margin shrinks at a place, and whose halts slow."""
+    folder.mkdir(exist_ok=True)
+    with contextlib.closing(connect(folder / "events.db")) as db, db:
+        for k in range(days):
+            age, day = k / (days - 1), (date.today() - timedelta(days - k)).isoformat()
+            visits = {"4,0,5": {5 * round(6 + 9 * age): 50}}
+            figures = Day([[0.01, 0.4 * age, *[-0.03] * 5]] * 8, [0.02] * 8, visits)
+            trend.add_period(db, StoredDay(day, fit, figures), 1e9)
+            halt = Halt(time.time() - (days - k) * DAY_S, 0.5, 0.1 + 0.1 * age)
+            trend.add_halts(db, "earlier", [(k, halt)] * with_halts)
 
-    def __init__(self, folder, settings, token=""):
+
+class Demo:
+    """`torquewatch demo`, which makes a token and prints it."""
+
+    def __init__(self, folder, settings):
         (folder / "demo.toml").write_text(settings)
         words = ["demo", "--port", "0", "--seconds", "600", "--config", folder / "demo.toml"]
         self.output = folder / "output.txt"
@@ -66,7 +85,7 @@ class Demo:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "torquewatch", *words],
                 stdout=output,
-                env=os.environ | {"TORQUEWATCH_TOKEN": token, "TMPDIR": str(folder)},
+                env=os.environ | {"TORQUEWATCH_TOKEN": "", "TMPDIR": str(folder)},
             )
 
     def wait_for(self, pattern):

@@ -10,7 +10,9 @@ import httpx
 import pytest
 
 from tests.api.conftest import program
+from tests.api.support import HIT_N, store_weeks
 from tests.live.rig import ROOT, client_of, free_port, until
+from torquewatch.monitor.drift.zeros import fit_of
 
 DEPLOY = ROOT / "deploy"
 
@@ -90,26 +92,36 @@ def prometheus(folder, target):
             server.terminate()
 
 
-def test_prometheus_answers_grafana_and_fires_for_a_stop_and_a_death(
-    start_demo, receiver, tmp_path
+def test_prometheus_answers_grafana_and_notices_a_stop_and_a_death(
+    make_cell, receiver, calibration, tmp_path
 ):
-    process, _, http = start_demo(receiver.settings("hook"))
-    http.delete("/v1/profile")  # Any command ends the demo's story.
-    subprocess.run(
-        [program("promtool"), "check", "metrics"], input=http.get("/metrics").content, check=True
-    )
-    with prometheus(tmp_path, http.base_url.netloc.decode()) as query:
+    cell, port = make_cell(settings=receiver.settings("hook")), free_port()
+    store_weeks(cell.state, fit_of(calibration))
+    with prometheus(tmp_path, f"127.0.0.1:{port}") as query:
 
-        def firing():
-            return {one["metric"]["alertname"] for one in query('ALERTS{alertstate="firing"}')}
+        def alerts(state):
+            return {one["metric"]["alertname"] for one in query(f'ALERTS{{alertstate="{state}"}}')}
 
+        with cell.start("--port", port).connect() as http:
+            metrics = until(
+                lambda: b"halt_seconds" in (got := http.get("/metrics").content) and got
+            )
+        subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)
         for panel in json.loads((DEPLOY / "grafana.json").read_text())["panels"]:
             for target in panel["targets"]:
                 text = target["expr"].replace("$robot", "demo").replace("$__rate_interval", "1m")
                 until(lambda text=text: query(text), panel["title"])
-        assert "TorquewatchMonitorDead" not in firing()
+        until(lambda: "TorquewatchMonitorDead" not in alerts("pending") | alerts("firing"))
 
-        http.post("/v1/demo/push")
-        until(lambda: firing() >= {"TorquewatchArmStopped", "TorquewatchCollision"})
-        process.kill()
-        until(lambda: "TorquewatchMonitorDead" in firing())
+        cell.device.set(force_n=HIT_N)
+        until(lambda: alerts("firing") >= {"TorquewatchArmStopped", "TorquewatchCollision"})
+        cell.process.kill()
+        # How long it is pending before it fires is in alerts_test.yml.
+        until(lambda: "TorquewatchMonitorDead" in alerts("pending"))
+
+
+def test_grafana_plots_each_figure_of_the_trend_over_weeks():
+    panels = json.loads((DEPLOY / "grafana.json").read_text())["panels"]
+    plotted = str([one["targets"] for one in panels if one.get("timeFrom") == "14d"])
+    for name in ("friction_drift", "place_nearness", "unseen_motion", "halt_seconds", "warnings"):
+        assert f"torquewatch_{name}" in plotted

@@ -6,7 +6,6 @@ import json
 import shutil
 import sqlite3
 import subprocess
-import time
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -16,7 +15,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.api.conftest import program
-from tests.api.support import SECRET
+from tests.api.support import SECRET, store_weeks
 from tests.live.rig import ROOT, until
 from torquewatch import Monitor, Settings
 from torquewatch.api.link.outlook import KEPT_READINGS, Outlook, Recent
@@ -28,7 +27,7 @@ from torquewatch.api.store.trend import StoredDay
 from torquewatch.hardware.sim.arm import COULOMB, VISCOUS
 from torquewatch.link import Chunk
 from torquewatch.monitor.drift.changes import Change, Kind
-from torquewatch.monitor.drift.days import DAY_S, Day, Halt
+from torquewatch.monitor.drift.days import DAY_S, Day
 from torquewatch.monitor.drift.readings import Reading
 from torquewatch.monitor.drift.zeros import fit_of
 from torquewatch.watcher import calibrations
@@ -36,19 +35,6 @@ from torquewatch.watcher.plan import Plan
 from torquewatch.watcher.run_info import describe_run
 
 ELBOW, OFFSET_NM = 3, 4.0
-
-
-def store_weeks(folder, fit, days=21, *, with_halts=True):
-    """An arm whose second joint wears, whose margin shrinks at a place, and whose halts slow."""
-    folder.mkdir(exist_ok=True)
-    with contextlib.closing(connect(folder / "events.db")) as db, db:
-        for k in range(days):
-            age, day = k / (days - 1), (date.today() - timedelta(days - k)).isoformat()
-            visits = {"4,0,5": {5 * round(6 + 9 * age): 50}}
-            figures = Day([[0.01, 0.4 * age, *[-0.03] * 5]] * 8, [0.02] * 8, visits)
-            trend.add_period(db, StoredDay(day, fit, figures), 1e9)
-            halt = Halt(time.time() - (days - k) * DAY_S, 0.5, 0.1 + 0.1 * age)
-            trend.add_halts(db, "earlier", [(k, halt)] * with_halts)
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.api.browser.steps import button, status, stop_by_command, visit
-from tests.api.support import make_watching
-from tests.api.test_trend import store_weeks
+from tests.api.support import make_watching, store_weeks
 from tests.live.rig import until
 
 
