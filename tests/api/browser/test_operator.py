@@ -49,6 +49,9 @@ SHOW_FORCES = """async (snapshots) => {
 }"""
 
 
+TAB_GAPS = """() => [...document.querySelectorAll("#engineer-tabs a")]
+    .map((tab) => (one => (one.selectNodeContents(tab), one.getBoundingClientRect()))(new Range()))
+    .map((word, k, words) => (words[k + 1]?.left ?? innerWidth + 6) - word.right)"""
 PLAIN = """async (texts) => texts.map((await import("/static/plain.js")).plain)"""
 
 
@@ -269,6 +272,7 @@ def test_stop_is_in_view_and_works_scrolled_down_and_under_a_dialog(page, http):
         page.locator("footer").scroll_into_view_if_needed()
         expect(page.locator("#stop")).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], name
+        assert min(page.evaluate(TAB_GAPS)) >= 10
     dialog = open_event(page, event)
     button(page, "Stop").click()
     expect_state(page, "STOPPED")
