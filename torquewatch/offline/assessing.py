@@ -206,21 +206,25 @@ def judged(
 
 
 def _test_stops(surveys: Sequence[Survey]) -> tuple[list[Halt], list[str]]:
-    halts, warnings = [], []
+    """Black boxes may overlap, so a test stop is known by its time and its pose."""
+    halts, unused = dict[object, Halt](), dict[object, str]()
     for survey in surveys:
         for event in survey.events:
             if event.cause == "no_halt":
                 cause = f"at {event.start_s:.2f} s the arm did not obey a stop"
                 remedy = "No force can be stated for it. Mend the stop, test it, and record again"
                 raise InputError(survey.log, cause, remedy)
-            if event.cause == "test_stop" and (halt := survey.halt_of(event)):
-                halts.append(halt)
-            elif event.cause == "test_stop":
-                warnings.append(
+            if event.cause != "test_stop":
+                continue
+            key = event.start_s, *(event.q or ())
+            if halt := survey.halt_of(event):
+                halts.setdefault(key, halt)
+            else:
+                unused[key] = (
                     f"The test stop at {event.start_s:.2f} s of {survey.log} is not used: the log "
                     "lacks part of it, or the program itself was slowing down."
                 )
-    return halts, warnings
+    return list(halts.values()), [text for key, text in unused.items() if key not in halts]
 
 
 def _stop_warnings(stop: Stop, halts: list[Halt], cycle: Cycle) -> Iterable[str]:

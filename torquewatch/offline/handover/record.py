@@ -97,13 +97,16 @@ def _region(verdict: Verdict, result: Assessment, robot: Robot) -> Iterator[Html
     if verdict.stretches:
         yield heading("Stretches over a limit", 3)
         yield from map(paragraph, findings.cost_sentences(verdict, result.duration_s))
-        yield table(findings.STRETCH_HEADER, findings.stretch_rows(verdict))
+        rows = findings.stretch_rows(verdict)
+        unbroken = [(times.replace(" ", "\xa0", 2), *rest) for times, *rest in rows]
+        yield table(findings.STRETCH_HEADER, unbroken)
     points = list(enumerate(verdict.gauge_points, 1))
     yield together(
         [
             heading(f"Where to measure for the {verdict.region}", 3),
             paragraph(
-                "Jog the arm to these joint positions, in degrees or, for a slide, in mm. Fix a "
+                f"Jog the arm to these positions of {', '.join(robot.joints)}, "
+                "in degrees or, for a slide, in mm. Fix a "
                 "gauge of this region's stiffness so that it just touches the point, and faces its "
                 "motion. Then run the program from its start. Places and directions are along the "
                 "base's axes."
