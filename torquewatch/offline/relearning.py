@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from torquewatch.config.calibration import Calibration
 from torquewatch.config.calibration_packing import packed, unpack_calibration
 from torquewatch.config.learning import Comparison, Side, TrialStop
-from torquewatch.config.settings import PayloadSettings, Settings
+from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
 from torquewatch.link import MAX_CALIBRATION_BYTES
@@ -26,6 +25,7 @@ from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.events.places import allowance, title
 from torquewatch.monitor.setup.bounds import TooLooseError, bounds_for
 from torquewatch.monitor.setup.in_force import InForce
+from torquewatch.offline.changes import as_calibrated
 from torquewatch.offline.commissioning import calibrate_loaded
 from torquewatch.offline.opening import read_whole, recorded_settings
 from torquewatch.offline.replaying import monitor_for
@@ -63,8 +63,9 @@ Span = tuple[float, float]
 def fit(recordings: list[str], in_force: str | None, left_out: Sequence[Span]) -> str:
     """Return the candidate. `left_out` are times at which something may have touched the arm."""
     previous = unpack_calibration(in_force) if in_force else None
-    robot, settings = _cell_of(recordings[0])
-    loaded = read_whole(recordings, robot, _as_it_runs(settings, previous))
+    loaded = read_whole(recordings, *_cell_of(recordings[0]))
+    # What the settings leave open, the calibration in force supplies. Its successor needs that.
+    loaded = as_calibrated(loaded, previous) if previous else loaded
     marked = [_without(one, left_out) for one in loaded.recordings]
     usable = [k for k, one in enumerate(marked) if _untouched_s(one) >= LEAST_PIECE_S]
     if not usable:
@@ -133,21 +134,6 @@ def _cell_of(recording: str) -> tuple[Robot, Settings]:
         base, tip, count = settings.robot.base, settings.robot.tip, log.joint_count
         robot = parse_urdf(log.setup["urdf"], log.name, base=base, tip=tip, joint_count=count)
     return robot, settings
-
-
-def _as_it_runs(settings: Settings, calibration: Calibration | None) -> Settings:
-    """What the settings leave open, the calibration in force supplies. Its successor needs that."""
-    if calibration is None:
-        return settings
-    robot = msgspec.structs.replace(
-        settings.robot,
-        gravity_m_s2=calibration.gravity_m_s2,
-        torque_lag_s=calibration.torque_lag_s,
-        torque_lacks_gravity=calibration.torque_lacks_gravity,
-    )
-    payload = settings.payload or PayloadSettings(**msgspec.structs.asdict(calibration.payload))
-    tool = settings.tool or calibration.tool
-    return msgspec.structs.replace(settings, robot=robot, tool=tool, payload=payload)
 
 
 def _without(recording: Recording, spans: Sequence[Span]) -> Recording:
