@@ -206,7 +206,7 @@ class Status(View):
     warnings: list[EarlyWarning] = []
     """What has changed since calibration, and may lead to a stop."""
     cause: str | None = None
-    """Why it is stopped."""
+    """What stopped the arm. A graver cause that came later `leads` in `causes`."""
     advice: str | None = None
     """What the operator should do next."""
     is_adopted: bool | None = None

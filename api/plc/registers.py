@@ -13,7 +13,7 @@ from torquewatch.link import RunInfo, StopCause
 from torquewatch.monitor.permit.causes import BY_NAME
 from torquewatch.records import Event, Notice, NoticeKind, State
 
-READINGS = range(9)
+READINGS = range(10)
 PROFILE, PAYLOAD, RESET = WRITABLE = range(100, 103)
 # Each register's signal, and its counts for one unit of that.
 SIGNALS = {PAYLOAD: (NoticeKind.PAYLOAD_SIGNAL, 100), PROFILE: (NoticeKind.PROFILE_SIGNAL, 1)}
@@ -52,6 +52,10 @@ def cause_number(first: Event | None, causes: list[StopCause]) -> int:
     return int(BY_NAME[event.cause]) if event else NONE
 
 
+def gravest_number(causes: list[StopCause]) -> int:
+    return next((int(BY_NAME[one.event.cause]) for one in causes if one.leads), NONE)
+
+
 class Registers:
     """`written` has what the `WRITABLE` registers hold."""
 
@@ -62,11 +66,13 @@ class Registers:
 
     def read(self, client: Client) -> list[int]:
         """Return the `READINGS`. While the watcher is silent, they say that nothing may move."""
-        state, permit, cause, profile, nearness, stopping_n = 0, False, NONE, 0, 1.0, NONE
+        state, permit, profile, nearness = 0, False, 0, 1.0
+        cause = gravest = stopping_n = NONE
         if status := self._downlink.status:
             client.seen_stop = status.stop or ""
             state, permit = STATES[status.state], status.permit
             cause = cause_number(status.cause, status.causes)
+            gravest = gravest_number(status.causes)
             nearness = max((point["nearness"] for point in self._live.latest()), default=1.0)
             if (force_n := status.stopping_force.force_n) is not None:
                 stopping_n = math.ceil(force_n)
@@ -74,7 +80,7 @@ class Registers:
                 profile = self._info.settings.profiles[status.profile].number or NONE
         beat = int(self._downlink.spoke_at * BEATS_HZ) & 0xFFFF
         readings = state, permit, cause, round(1000 * nearness), beat, self._info.shadow, profile
-        return [*map(int, readings), int(self._reset_result), stopping_n]
+        return [*map(int, readings), int(self._reset_result), stopping_n, gravest]
 
     async def write(self, client: Client, values: dict[int, int]) -> None:
         """Raise `NoAnswerError` if the watcher cannot be told."""
