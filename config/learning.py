@@ -1,7 +1,12 @@
 """How learning again stands in a running gateway, and its versioned file."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
+
+from msgspec.structs import replace
+
+from torquewatch.config.settings import Settings
 
 LEARNING_VERSION = 1
 LEARNING_FOLDER = "learning"
@@ -9,6 +14,20 @@ CANDIDATE_FILE = "candidate.json"
 LEARNING_SOCKET = "learning.sock"
 USUAL_MINUTES, USUAL_TRIAL_MINUTES = 5.0, 2.0
 LEAST_MINUTES, MOST_MINUTES = 0.05, 20.0
+# A calibration is checked before it is taken up. A small or a busy gateway needs seconds for that.
+CHECKING_S = 30.0
+# No calibration depends on these, and nor does what one makes of a recording.
+UNRELATED_SECTIONS = (
+    "source",
+    "stop",
+    "recovery",
+    "watcher",
+    "service",
+    "plc",
+    "black_box",
+    "webhooks",
+    "body_regions",
+)
 
 Phase = Literal[
     "idle", "recording", "calibrating", "trying", "comparing", "tried", "applied", "failed"
@@ -75,7 +94,7 @@ class Learning:
 
 @dataclass(frozen=True)
 class StoredLearning:
-    """`conditions` is a digest of the settings, thresholds and calibration of the comparison."""
+    """`conditions` is a digest of the calibration, thresholds and `deciding` settings."""
 
     version: int = LEARNING_VERSION
     learning: Learning = field(default_factory=Learning)
@@ -96,3 +115,16 @@ class Order:
 class Receipt:
     refusal: str | None
     learning: Learning
+
+
+def deciding(settings: Settings) -> Settings:
+    """Return them without what may change between a candidate's trial and its taking up."""
+    usual, dbc = Settings(), settings.can.dbc
+    return replace(
+        settings,
+        **{name: getattr(usual, name) for name in UNRELATED_SECTIONS},
+        # A URDF and a calibration are known by their checksums, wherever they lie.
+        robot=replace(settings.robot, name=None, urdf=None, calibration=None),
+        can=replace(settings.can, dbc=dbc and Path(dbc).name),
+        detection=replace(settings.detection, timeout_s=None),
+    )

@@ -4,6 +4,8 @@ import { parsePlainly } from "./plain.js";
 const READ_MS = 15_000;
 // The service gives up on its watcher after 4 s.
 const COMMAND_MS = 6000;
+// The watcher may check a calibration for 30 s before it takes it up.
+export const TAKING_UP_MS = 40_000;
 const NOT_STORED = 507;
 
 // Every tab shares these, so that Stop works in each of them.

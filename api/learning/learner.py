@@ -33,6 +33,7 @@ from torquewatch.config.learning import (
     Learning,
     Phase,
     StoredLearning,
+    deciding,
 )
 from torquewatch.errors import InputError
 from torquewatch.link import Chunk, RunInfo, Status
@@ -212,8 +213,10 @@ class Learner:
         return status
 
     def _conditions(self, checksum: str | None) -> str:
-        deciding = [self._info.setup["settings"], checksum, self._status.thresholds]
-        return hashlib.sha256(msgspec.json.encode(deciding, order="sorted")).hexdigest()[:16]
+        status = self._status
+        given = deciding(self._info.settings), status.adjustments.model_hash, status.thresholds
+        text = msgspec.json.encode([checksum, *given], order="sorted")
+        return hashlib.sha256(text).hexdigest()[:16]
 
     def _objection(self, comparison: Comparison) -> str | None:
         if (status := self._downlink.last_status) is None:

@@ -11,7 +11,7 @@ from typing import TypedDict, Unpack
 
 import msgspec
 
-from torquewatch.config.adjustments import STORING_S
+from torquewatch.config.learning import CHECKING_S
 from torquewatch.link import (
     ALIVE_S,
     MAX_PACKET_BYTES,
@@ -106,7 +106,7 @@ class Downlink:
         self._waiting[request.id] = asyncio.get_running_loop().create_future()
         try:
             self._link.send(msgspec.msgpack.encode(request))
-            wait_s = 2 * ANSWER_S + STORING_S * (notice.kind is NoticeKind.CALIBRATION)
+            wait_s = 2 * ANSWER_S + CHECKING_S * (notice.kind is NoticeKind.CALIBRATION)
             return await asyncio.wait_for(self._waiting[request.id], wait_s)
         except OSError as error:
             raise NoAnswerError("The watcher did not answer. Look at its status.") from error

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import resource
-import signal
 import socket
 import time
 from pathlib import Path
@@ -16,8 +15,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.api.support import HIT_N, make_watching, state_of
-from tests.live.rig import until
-from torquewatch import Monitor, Settings
+from torquewatch import Monitor, Settings, settings_from
 from torquewatch.api.learning import tape
 from torquewatch.api.learning.learner import BUSY, NOT_READY, OUTDATED, Learner
 from torquewatch.api.learning.shelf import INTERRUPTED, UNREADABLE, Shelf
@@ -30,7 +28,7 @@ from torquewatch.api.store.database import Database
 from torquewatch.cli import main
 from torquewatch.config.calibration_packing import packed, unpack_calibration
 from torquewatch.config.calibration_work import LearnedWork, Region, Taught
-from torquewatch.config.learning import UNDER_WAY
+from torquewatch.config.learning import UNDER_WAY, deciding
 from torquewatch.config.robots import read_urdf
 from torquewatch.config.settings import Load
 from torquewatch.errors import InputError
@@ -247,6 +245,23 @@ def test_the_comparison_gives_stops_and_newtons_and_keeps_the_bounds(run_of, pus
     assert "too loose beside the one that this run started with" in found.unusable
 
 
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ({"stop": {"shadow": True, "urls": ["gpio://gpiochip0/17"]}}, False),
+        ({"robot": {"name": "cell 3", "urdf": "/etc/arm.urdf"}, "plc": {}}, False),
+        ({"detection": {"timeout_s": 0.2}, "watcher": {"priority": 0}}, False),
+        ({"detection": {"ceiling_n": 100}}, True),
+        ({"joints": {"elbow": {"torque_sign": -1}}}, True),
+        ({"robot": {"torque_lag_s": 0.01}}, True),
+        ({"tool": {"mass_kg": 1}}, True),
+        ({"profiles": {"press": {"scale": 2}}}, True),
+    ],
+)
+def test_only_settings_that_bear_on_a_calibration_outdate_a_candidate(change, counts):
+    assert (deciding(settings_from(change)) != deciding(Settings())) == counts
+
+
 def test_the_history_is_bounded_but_spares_what_is_needed(tmp_path, calibration, monkeypatch):
     kept, all_four = History(tmp_path), [wider(calibration, k) for k in (1.1, 1.2, 1.3, 1.4)]
     first, _, third, fourth = checksums = [one.checksum for one in all_four]
@@ -312,26 +327,26 @@ def test_a_live_cell_learns_under_protection_and_the_engineer_decides(
         cell.device.set(force_n=None)
         wait_for_the_result()
 
-        status, text = command("learn", "--show")
+        status, said = command("learn", "--show")
         comparison = learning()["comparison"]
         assert comparison["in_force"]["checksum"] == first
         assert all(comparison[side]["median_n"] > 0 for side in ("in_force", "candidate"))
-        assert (status, NOT_READY in text, "Slow squeeze, median [N]" in text) == (1, True, True)
+        assert (status, NOT_READY in said, "Slow squeeze, median [N]" in said) == (1, True, True)
         http.post("/v1/stop")
         short = comparison["candidate"]["checksum"]
         assert http.post(f"/v1/learning/apply?candidate={short}").json()["detail"] == NOT_READY
 
-    # A ready one takes a minute to record, so one is put in its place while the service is away.
+    # A ready one takes a minute to record, so one is put in its place between two runs.
+    cell.end()
     ready, stored = wider(calibration, 1.2), cell.state / "learning/learning.json"
     content = json.loads(stored.read_text())
     content["learning"]["comparison"]["unusable"] = None
     content["learning"]["comparison"]["candidate"].update(checksum=ready.checksum, not_ready=[])
     stored.write_text(json.dumps(content))
     ready.save(cell.state / "learning/candidate.json")
-    os.kill(old_service := cell.service_pid, signal.SIGKILL)
-    until(lambda: cell.service_pid != old_service, "a new service")
+    settings.write_text(f"{text}[stop]\nhalt_timeout_s = 9\n")
 
-    with cell.connect() as http:
+    with cell.start().connect() as http:
         make_watching(http)
         assert "Stop the arm first" in command("learn", "--apply")[1]
         thresholds = http.get("/v1/thresholds").json() | {"force_n": 500.0}
@@ -339,12 +354,11 @@ def test_a_live_cell_learns_under_protection_and_the_engineer_decides(
         assert learning()["objection"] == OUTDATED
         http.delete("/v1/thresholds")
         http.post("/v1/stop")
-        # A busy machine may not check a calibration in time, which changes nothing.
-        until(lambda: f"{ready.checksum} is in force" in command("learn", "--apply")[1])
+        assert f"{ready.checksum} is in force" in command("learn", "--apply")[1]
 
         wider(calibration, 1.1).save(cell.folder / "third.json")
-        until(lambda: command("use", str(cell.folder / "third.json"))[0] == 0)
+        assert command("use", str(cell.folder / "third.json"))[0] == 0
         assert learning()["phase"] == "idle"
         assert len(command("use", "--list")[1].splitlines()) == 1 + 3
-        until(lambda: command("use", first)[0] == 0)
+        assert command("use", first)[0] == 0
         assert (cell.status.calibration.checksum, state_of(http)) == (first, "stopped")

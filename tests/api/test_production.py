@@ -8,6 +8,7 @@ import signal
 import time
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,17 +18,21 @@ from pymodbus.client import ModbusTcpClient
 from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, scaled, state_of
 from tests.live.rig import free_port, until
 from torquewatch import Monitor, load_calibration, replay
-from torquewatch.config.adjustments import load_adjustments, store_calibration
+from torquewatch.config.adjustments import Adjustments, load_adjustments, store_calibration
 from torquewatch.config.calibration_packing import packed
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
-from torquewatch.link import MAX_CALIBRATION_BYTES, calibration_notice
+from torquewatch.link import MAX_CALIBRATION_BYTES, Request, calibration_notice
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.records import Notice
 from torquewatch.watcher.calibrations import Calibrations
+from torquewatch.watcher.commands import CommandHandler
+from torquewatch.watcher.lasting import NO_STORE, NOT_CHECKED, LastingCommands
+from torquewatch.watcher.loop import Watcher
 from torquewatch.watcher.trial import RECURRING
 
 STATE, PERMIT, CAUSE, NEARNESS, HEARTBEAT, SHADOW, PROFILE, RESULT = range(8)
+GRAVEST = 9
 SET_PROFILE, SET_PAYLOAD, RESET = range(100, 103)
 DONE, REFUSED = 2, 3
 
@@ -115,6 +120,18 @@ def test_a_plc_reads_the_state_and_a_heartbeat_that_stops_with_the_watcher(plc, 
         shared_cell.process.send_signal(signal.SIGCONT)
 
 
+def test_a_plc_is_told_what_stopped_the_arm_and_of_a_graver_cause_since(plc, http, shared_cell):
+    def causes():
+        registers = plc.read_input_registers(0, count=GRAVEST + 1).registers
+        return registers[CAUSE], registers[GRAVEST]
+
+    assert causes() == (0xFFFF, 0xFFFF)
+    http.post("/v1/stop")
+    assert causes() == (Cause.MANUAL_STOP, Cause.MANUAL_STOP)
+    shared_cell.device.set(force_n=HIT_N)
+    until(lambda: causes() == (Cause.MANUAL_STOP, Cause.COLLISION))
+
+
 def test_only_an_edge_on_one_connection_resets_and_only_the_stop_it_saw(plc, http, port):
     http.post("/v1/stop")
     rows = len(audit(http))
@@ -143,7 +160,7 @@ def test_only_an_edge_on_one_connection_resets_and_only_the_stop_it_saw(plc, htt
 def test_what_is_not_in_the_register_map_is_refused(plc):
     answers = [
         plc.write_register(PERMIT, 1),
-        plc.read_holding_registers(7, count=3),
+        plc.read_holding_registers(GRAVEST, count=2),
         plc.write_register(103, 1),
         plc.write_register(RESET, 2),
         plc.write_coil(RESET, True),
@@ -335,6 +352,28 @@ def test_a_taught_calibration_has_its_digest_and_is_taken_up(http, shared_cell, 
     assert (changed.status_code, "changed since it was written" in changed.text) == (422, True)
     assert http.put("/v1/calibration", content=text).json()["joints"][3]["ceiling"]["scale"] == 3
     assert http.post("/v1/calibration/previous").is_success
+
+
+@pytest.mark.parametrize(
+    ("cut", "is_served", "refusal"),
+    [("STORING_S", True, None), ("STORING_S", False, NO_STORE), ("CHECKING_S", True, NOT_CHECKED)],
+    ids=["a slow check", "no service", "an endless check"],
+)
+def test_the_check_of_a_calibration_has_its_own_time_and_its_own_refusal(
+    tmp_path, monkeypatch, monitor, calibration, cut, is_served, refusal
+):
+    monkeypatch.setattr(f"torquewatch.watcher.lasting.{cut}", 0.0)
+    watcher, calibrations = Watcher(monitor, None, {}), Calibrations(monitor, tmp_path)
+    commands = CommandHandler(watcher, Adjustments(model_hash=""), "run", calibrations)
+    link = SimpleNamespace(entered=0, stored=0, is_served=is_served, obey=commands.obey)
+    lasting, other, replies = (
+        LastingCommands(watcher, calibrations, link),
+        widened(calibration, 1),
+        [],
+    )
+    lasting.submit(Request("", calibration_notice(other), "a test"), replies.append)
+    until(lambda: lasting.carry_on(may_obey=True) or replies)
+    assert (replies, monitor.in_force.checksum == other.checksum) == ([refusal], refusal is None)
 
 
 def test_one_that_no_packet_could_carry_is_refused_with_a_remedy(calibration):

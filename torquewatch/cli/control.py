@@ -16,6 +16,7 @@ from torquewatch.cli.common import given_settings, state_dir
 from torquewatch.cli.shift import bound_lines, shift_lines, status_lines
 from torquewatch.config.adjustments import ADJUSTING, NOT_STORED, STORING_S
 from torquewatch.config.calibration import Calibration, load_calibration
+from torquewatch.config.learning import CHECKING_S
 from torquewatch.errors import InputError
 from torquewatch.link import (
     CONTROL_SOCKET,
@@ -96,8 +97,8 @@ def exchange(
 def _command(folder: Path, notice: Notice, stop: str | None, success: str) -> int:
     """It is never sent again, since it may have been obeyed."""
     command = Command(notice, stop)
-    # It may wait for the store before it is obeyed, and again after.
-    wait_s = ANSWER_S + (2 * STORING_S if notice.kind in ADJUSTING else 0.0)
+    wait_s = ANSWER_S + STORING_S * (notice.kind in ADJUSTING)
+    wait_s += CHECKING_S * (notice.kind is NoticeKind.CALIBRATION)
     answer = patiently(folder, lambda: exchange(folder, CONTROL_SOCKET, command, Answer, wait_s), 0)
     if answer.refusal == NOT_STORED:
         show(f"{NOT_STORED} Check the state folder's free space and permissions.")

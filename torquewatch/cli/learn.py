@@ -9,6 +9,7 @@ from torquewatch.cli.control import ANSWER_S, REFUSED, exchange, patiently, stat
 from torquewatch.config.adjustments import STORING_S
 from torquewatch.config.learning import (
     CANDIDATE_FILE,
+    CHECKING_S,
     LEARNING_FOLDER,
     LEARNING_SOCKET,
     UNDER_WAY,
@@ -56,7 +57,8 @@ def _send(folder: Path, order: Order) -> Receipt:
 
 
 def _exchange(folder: Path, order: Order) -> Receipt:
-    return exchange(folder, LEARNING_SOCKET, order, Receipt, 2 * (ANSWER_S + STORING_S))
+    wait_s = 2 * (ANSWER_S + STORING_S) + CHECKING_S * (order.action == "apply")
+    return exchange(folder, LEARNING_SOCKET, order, Receipt, wait_s)
 
 
 def _follow(folder: Path, learning: Learning) -> Learning:

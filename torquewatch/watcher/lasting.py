@@ -13,13 +13,18 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from torquewatch.config.adjustments import ADJUSTING, NOT_STORED, STORING_S
+from torquewatch.config.learning import CHECKING_S
 from torquewatch.link import Action, Request
 from torquewatch.records import NoticeKind
 from torquewatch.watcher.calibrations import BUSY, Calibrations
 from torquewatch.watcher.loop import Watcher
 
+NOT_CHECKED = (
+    f"It was not checked within {CHECKING_S:g} s, so nothing has changed. "
+    "The gateway is overloaded, or its disk hangs. Try again."
+)
 NO_STORE = (
-    "It could not be checked and stored in time, so nothing has changed. "
+    "It could not be stored in time, so nothing has changed. "
     "Check the state folder's free space and permissions, and try again."
 )
 
@@ -63,7 +68,7 @@ class LastingCommands:
         else:
             # It came in time. From here on its sender knows that it may take a while.
             request = replace(request, expires_at=math.inf)
-            self._held = _Waiting(request, reply, self._link.entered, now + STORING_S)
+            self._held = _Waiting(request, reply, self._link.entered, now + CHECKING_S)
 
     def carry_on(self, *, may_obey: bool) -> None:
         """Call this in each round."""
@@ -75,10 +80,12 @@ class LastingCommands:
             if now > held.until_at:
                 self._held = None
                 self._calibrations.abandon()
-                self._obey(held.request, held.reply, NO_STORE)
+                self._obey(held.request, held.reply, NO_STORE if candidate else NOT_CHECKED)
             elif candidate and (is_storing or candidate.refusal):
                 self._held = None
                 self._obey(held.request, held.reply, None)
+            elif candidate:
+                self._held = held._replace(until_at=min(held.until_at, now + STORING_S))
         while self._obeyed and (
             (is_stored := link.stored >= self._obeyed[0].serial) or now > self._obeyed[0].until_at
         ):

@@ -1,12 +1,11 @@
 // The calibration in force, with its stations, and the way back to each earlier one.
-import { command } from "../commands.js";
+import { takeUp } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, button, element, fill, item, paragraph, span } from "../dom.js";
 import { amount, capital, counted, when } from "../format.js";
 import { explain, read } from "../service.js";
 import { saveCalibration } from "./calibration_file.js";
 import { calibrationChanges } from "./changes.js";
-import { TAKING_UP_MS } from "./learning.js";
 
 const UNCALIBRATED = "There is none, so only hard collisions are caught.";
 
@@ -27,7 +26,7 @@ async function choose(checksum, title, action) {
     current && (await calibrationChanges(current, checksum)),
   );
   const path = `calibrations/${checksum}/use${current ? `?replaces=${current}` : ""}`;
-  if (agreed) await command(action, "POST", path, { timeout: TAKING_UP_MS });
+  if (agreed) await takeUp(action, "POST", path);
 }
 
 function lineOf({ checksum, last_used, push_n, stations, taught_n, not_ready }) {

@@ -1,5 +1,5 @@
 // Learns the work again: start it, follow it, compare the two calibrations, and apply or discard.
-import { command } from "../commands.js";
+import { command, takeUp } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, button, element, fill, item, paragraph, span, table } from "../dom.js";
 import { amount } from "../format.js";
@@ -9,8 +9,6 @@ import { saveCalibration } from "./calibration_file.js";
 const UNDER_WAY = ["recording", "calibrating", "trying", "comparing"];
 const WHO_STOPS = { both: "both", in_force: "only the one in force", candidate: "only the candidate" };
 const ABOUT = "The gateway records the next minutes of work, calibrates on them, and tries the result on further work. Nothing changes until you apply it. Run every program that the cell has, and keep people away.";
-// A calibration is checked and stored before it is taken up.
-export const TAKING_UP_MS = 12_000;
 
 const minutesField = (value) => element("input", { type: "number", min: 0.05, max: 20, step: "any", required: true, value });
 const [minutes, trialMinutes] = [minutesField(5), minutesField(2)];
@@ -92,8 +90,8 @@ async function refresh() {
   arrange();
 }
 
-async function order(...how) {
-  await command(...how);
+async function follow(order) {
+  await order;
   await refresh().catch(() => {});
 }
 
@@ -101,12 +99,12 @@ async function apply() {
   const { comparison } = learning;
   const stopFirst = paragraph("", "A live arm must be stopped first, and be reset afterwards. You can choose the present calibration again at any time.");
   if (!(await ask("Apply the candidate?", "Apply", ...summary(comparison), stopFirst))) return;
-  await order("Apply", "POST", `learning/apply?candidate=${comparison.candidate.checksum}`, { timeout: TAKING_UP_MS });
+  await follow(takeUp("Apply", "POST", `learning/apply?candidate=${comparison.candidate.checksum}`));
 }
 
 async function discard() {
   const text = paragraph("", "What has been recorded and learned is deleted. The calibration in force stays.");
-  if (await ask("Discard this learning?", "Discard", text)) await order("Discard", "DELETE", "learning");
+  if (await ask("Discard this learning?", "Discard", text)) await follow(command("Discard", "DELETE", "learning"));
 }
 
 async function download() {
@@ -120,7 +118,7 @@ export const learningCard = {
     $("learning").append(standing, progress, count, result, buttons, problem, about, form);
     form.onsubmit = (event) => {
       event.preventDefault();
-      order("Learn again", "POST", "learning", { body: { minutes: minutes.valueAsNumber, trial_minutes: trialMinutes.valueAsNumber } });
+      follow(command("Learn again", "POST", "learning", { body: { minutes: minutes.valueAsNumber, trial_minutes: trialMinutes.valueAsNumber } }));
     };
   },
 

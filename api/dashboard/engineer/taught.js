@@ -1,5 +1,5 @@
 // The taught places of the calibration in force, each of which can be removed.
-import { command } from "../commands.js";
+import { takeUp } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, button, element, fill, item, paragraph } from "../dom.js";
 import { amount, capital } from "../format.js";
@@ -17,7 +17,7 @@ export async function removePlaces(places, checksum, event) {
     await calibrationChanges(checksum, without),
   );
   const query = [...numbers.map((number) => `number=${number}`), `replaces=${checksum}`, event && `event=${event}`];
-  if (agreed) await command("Remove", "DELETE", `calibration/taught?${query.filter(Boolean).join("&")}`);
+  if (agreed) await takeUp("Remove", "DELETE", `calibration/taught?${query.filter(Boolean).join("&")}`);
 }
 
 let inForce = null;

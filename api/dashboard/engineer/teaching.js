@@ -1,7 +1,8 @@
 // Teaches a false stop away: first what that would cost, then Apply. Removes what was taught.
+import { CHECKING } from "../commands.js";
 import { button, element, fill, paragraph } from "../dom.js";
 import { amount, capital, counted } from "../format.js";
-import { explain, outcomeOf, read, request, send } from "../service.js";
+import { TAKING_UP_MS, explain, outcomeOf, read, request, send } from "../service.js";
 import { calibrationChanges, placeTitle } from "./changes.js";
 import { REPLAYS_MS, forecastList, isWorse, leftOutList } from "./forecasts.js";
 import { removePlaces } from "./taught.js";
@@ -113,7 +114,7 @@ export class Teaching {
 
   apply() {
     const { replaces, calibration: text } = this.proposal;
-    return this.busyWith("", () => request("PUT", `calibration?replaces=${replaces}&event=${this.id}`, { text }), outcomeOf);
+    return this.busyWith(CHECKING, () => request("PUT", `calibration?replaces=${replaces}&event=${this.id}`, { text, timeout: TAKING_UP_MS }), outcomeOf);
   }
 
   remove() {

@@ -1,5 +1,5 @@
 // What has changed since calibration: the warnings, the trend over weeks, and the sensors' zeros.
-import { command } from "../commands.js";
+import { command, takeUp } from "../commands.js";
 import { ask } from "../dialogs.js";
 import { $, button, element, fill, item, paragraph, span, table } from "../dom.js";
 import { amount, counted, when } from "../format.js";
@@ -81,7 +81,7 @@ async function zero() {
   const agreed = await ask("Zero the sensors?", "Zero",
     paragraph("warning", "Make sure that nothing touches the arm. A live arm must be stopped. The audit trail will name you."),
     table(["Joint", "Old", "New"], joints.filter((one) => one.offset_nm).map(cells)));
-  if (agreed) await command("Zero", "POST", `zeros?replaces=${checksum}`);
+  if (agreed) await takeUp("Zero", "POST", `zeros?replaces=${checksum}`);
 }
 
 function showZeros() {
