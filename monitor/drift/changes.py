@@ -19,6 +19,8 @@ from torquewatch.records import Array, Mask
 WORN_ARM, WORN_JOINT, LEAST_JOINTS = 0.125, 0.28, 3
 # Ordinary work passes what calibration saw for moments. Beyond the second, the model is not judged.
 NEW_SHARE, UNJUDGED_SHARE, LEAST_READINGS = 0.15, 0.3, 60
+# A joint is faster than in calibration beyond this factor and this noise.
+FASTER, FASTER_RAD_S = 1.1, 0.05
 
 
 class Kind(StrEnum):
@@ -64,7 +66,8 @@ def survey(
 ) -> Survey:
     seen, joints = Readings.of([one.row for one in readings]), calibration.joints
     found, poses = fit(seen, arm, np.array(calibration.gravity_m_s2)), poses_of(seen.q)
-    new_share, changes = float(np.mean([one.is_new_motion for one in readings])), []
+    is_new = _is_faster(seen.dq, calibration) | [one.is_new_motion for one in readings]
+    new_share, changes = float(is_new.mean()), []
     if new_share >= NEW_SHARE and len(readings) >= LEAST_READINGS:
         text = (
             f"For {new_share:.0%} of the time the arm moves in a way that calibration did not see. "
@@ -112,6 +115,13 @@ def survey(
     errors = np.abs(found.left - offset) / (found.threshold + found.blur)
     fits = bool(np.median(errors, axis=0).max() <= NOTABLE)
     return Survey(friction, new_share, fits, changes, offset * (not refusal), refusal)
+
+
+def _is_faster(dq: Array, calibration: Calibration) -> Mask:
+    """The monitor calls motion unseen only once it has had to widen a threshold by much."""
+    seen = calibration.with_estimated_velocity.thresholds.coverage
+    covered = np.where(dq > 0, seen.speed_forward, seen.speed_backward)
+    return np.asarray((np.abs(dq) > FASTER * covered + FASTER_RAD_S).any(axis=1))
 
 
 def worn(friction: Array) -> Mask:

@@ -33,6 +33,8 @@ LEAST_GAIN = 0.25
 NOISE_SHARE = 0.1
 # A load or an offset is named once it uses this share of a threshold.
 NOTABLE = 0.5
+# Expected work hides a part of any change, so each threshold of it adds this many to the doubt.
+WORK_DOUBT = 10.0
 ROUNDS = 8
 LOAD = -1
 
@@ -64,7 +66,8 @@ def fit(seen: Readings, arm: Geometry, gravity_m_s2: Array) -> Fit:
     dry, whole = slides * np.sign(seen.dq) * seen.stiction, slides * seen.friction
     warmed = (whole - (1 - DRY_WARMTH) * dry)[..., None]
     blur = np.where(slides, 0.0, seen.stiction + seen.slack)
-    weight = 1 / (threshold + blur)
+    work = np.abs(seen.work).max(axis=1, keepdims=True) / threshold.max()
+    weight = 1 / (threshold * (1 + WORK_DOUBT * work) + blur)
     own = np.eye(n) * np.ones((len(seen.q), 1, 1))
     friction = np.dstack([own * whole[..., None], warmed, own * warmed])
     shares = friction.shape[2]
@@ -104,7 +107,7 @@ def fit(seen: Readings, arm: Geometry, gravity_m_s2: Array) -> Fit:
     return Fit(
         friction=np.where(is_told, amounts[:n], np.nan),
         load_kg=float(load[0]),
-        load_share=float(np.median(np.abs(loaded) * weight, axis=0).max()),
+        load_share=float(np.median(np.abs(loaded) / (threshold + blur), axis=0).max()),
         offset=offset,
         left=left,
         blur=blur,

@@ -16,6 +16,7 @@ FIELDS = {
     "slack": "observer.slack",
     "sticking": "drives.sticking",
     "threshold": "thresholds.collision",
+    "work": "expected.allowed",
 }
 
 
@@ -28,6 +29,7 @@ class Readings(NamedTuple):
         stiction: the friction at the slowest sliding.
         slack: how much friction a joint at rest may be holding.
         threshold: of a steady force.
+        work: what the expected work has been taken to explain.
     """
 
     q: Array
@@ -38,6 +40,7 @@ class Readings(NamedTuple):
     slack: Array
     sticking: Array
     threshold: Array
+    work: Array
 
     @classmethod
     def of(cls, rows: Sequence[Array]) -> "Readings":
@@ -71,6 +74,7 @@ class Reader:
         self._watched_s, self._astray_s = watched_s, astray_s
         is_blind = any(counts[at[name]] for name in ("power.muted", "guiding.is_on"))
         row = words[self._row]
+        row[-1] *= counts[at["expected.active"]]
         if is_blind or not (is_fresh and counts[at["clock.settled"]] and np.isfinite(row).all()):
             return None
         is_unseen = bool(counts[at["budget.unseen"]] >= 0)

@@ -222,9 +222,10 @@ def changes_in(path, calibration):
 
 @pytest.mark.parametrize("folder", ["ur10e", "ur10e-days", "m0609", "m0609-tool", "ur10-clamp"])
 def test_real_arms_have_not_changed_on_other_days_or_by_being_pushed(data, calibrated_on, folder):
+    # The second reaches 1.9 rad/s, and its calibration 1.4.
+    due = {"loaded.csv": {"load"}, "free-19_10_29-20_sec.csv": {"new_motion"}}
     for path in (data / folder).glob("*.csv"):
-        expected = {"load"} if path.name == "loaded.csv" else set()
-        assert changes_in(path, calibrated_on(folder)) == expected, path.name
+        assert changes_in(path, calibrated_on(folder)) == due.get(path.name, set()), path.name
 
 
 def test_a_real_sensor_is_zeroed(data):
