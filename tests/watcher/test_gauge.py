@@ -8,6 +8,7 @@ from tests.support import as_if_slower
 from torquewatch import Monitor, settings_from
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.sources import source_setup
+from torquewatch.link import calibration_notice
 from torquewatch.watcher.gauge import PEAK_S, Gauge
 
 ROUND = 2
@@ -53,3 +54,14 @@ def test_what_the_checksum_is_made_of_has_the_ceiling(robot):
         return source_setup("udp://127.0.0.1:7400", Joints.of(robot.joints, {}), settings)
 
     assert deciding(140) != deciding(141)
+
+
+def test_the_warning_does_not_outlive_its_calibration(robot, calibration, untouched):
+    monitor = Monitor(robot, as_if_slower(calibration, 0.3))
+    gauge = Gauge(monitor)
+    for row in range(0, 1000, 10):
+        monitor.run(untouched[row : row + 10])
+        gauge.follow(untouched.t[row], 0.04)
+    assert gauge.reading.warning
+    assert monitor.apply(calibration_notice(calibration)) is None
+    assert gauge.reading.warning is None

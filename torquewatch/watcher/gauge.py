@@ -33,7 +33,8 @@ class Gauge:
     def reading(self) -> StoppingForce:
         """The recent peak. Its warning is of unseen motion that lasts, and not of a moment."""
         peak = max(self._peak, self._earlier_peak, key=_size)
-        return replace(peak if self._present.force_n else self._present, warning=self._warning)
+        warning = self._warning if self._checksum == self._monitor.in_force.checksum else None
+        return replace(peak if self._present.force_n else self._present, warning=warning)
 
     def follow(self, now: float, sampled_s: float) -> None:
         """Call this after each round, with the time of it in which samples came."""
