@@ -14,6 +14,10 @@ def serve(descriptor: int, text: bytes) -> None:
     from pathlib import Path
 
     import msgspec
+    import pydantic
+
+    # Most of FastAPI's models and of ours serve rare requests, so each is built when it is needed.
+    pydantic.BaseModel.model_config["defer_build"] = True
 
     from torquewatch.api.service import Service
     from torquewatch.files import wait_for_lock

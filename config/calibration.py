@@ -5,7 +5,6 @@ A field that a later release adds defaults to UNSET, so that older files keep th
 Every list of floats holds one value per joint unless it says otherwise.
 """
 
-import hashlib
 from typing import Annotated
 
 import msgspec
@@ -15,6 +14,7 @@ from torquewatch.config.calibration_parts import Floors, Part, Sizes, Values
 from torquewatch.config.calibration_report import Report
 from torquewatch.config.calibration_work import LearnedWork
 from torquewatch.config.settings import LacksGravity, Load, Vector
+from torquewatch.digests import sha256_of
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike, read_text, write_whole
 
@@ -126,7 +126,7 @@ class Calibration(Part, frozen=True, kw_only=True):
 
     @property
     def checksum(self) -> str:
-        return hashlib.sha256(self._content()).hexdigest()[:12]
+        return sha256_of(self._content())[:12]
 
     def _content(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
@@ -134,7 +134,7 @@ class Calibration(Part, frozen=True, kw_only=True):
 
 def _digest(content: object) -> str:
     """It is of the values, so that an editor's line ends and indents do not matter."""
-    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
+    return sha256_of(msgspec.json.encode(content, order="sorted"))
 
 
 def load_calibration(path: PathLike) -> Calibration:

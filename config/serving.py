@@ -3,7 +3,6 @@
 import base64
 import os
 import re
-import ssl
 from collections.abc import Mapping
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -71,6 +70,8 @@ def check_serving(service: ServiceSettings, webhooks: Mapping[str, WebhookSettin
     if not re.fullmatch("[!-~]*", os.environ.get(TOKEN_VARIABLE, "")):
         raise InputError(TOKEN_VARIABLE, "a header cannot carry it", "Use ASCII without spaces")
     if service.tls_certificate or service.tls_key:
+        import ssl  # It takes 2 MB, which a watcher without TLS is spared.
+
         try:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(service.tls_certificate or "", service.tls_key, password="")

@@ -25,7 +25,7 @@ from torquewatch.monitor.permit.latch import STATES
 from torquewatch.monitor.permit.recovery import Ending
 from torquewatch.monitor.setup.adjustable import changed_thresholds
 from torquewatch.monitor.setup.in_force import InForce
-from torquewatch.monitor.stored import Layout, load_memory
+from torquewatch.monitor.stored import STORED_WORDS, Layout, load_memory
 from torquewatch.records import (
     Array,
     Checkpoint,
@@ -246,7 +246,7 @@ class Monitor:
     def checkpoint(self) -> Checkpoint:
         self._collect()
         return Checkpoint(
-            memory=self._state.memory.tobytes(),
+            memory=self._state.memory[:STORED_WORDS].tobytes(),
             events=self._ledger.latest,
             has_velocity=self.in_force.has_velocity,
             thresholds=self.in_force.own_thresholds,

@@ -23,6 +23,7 @@ LAYOUT: Layout = {
     for name, (word, kind) in FIELDS.items()
     if not name.startswith(("events.entries", "events.count", "events.completed", "tally."))
 }
+STORED_WORDS = max(map(sum, LAYOUT.values()))
 
 # Release 0.1 had one flat record. These are its fields by today's records, and where a name has
 # changed, its old one follows the sign.

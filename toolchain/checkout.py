@@ -1,10 +1,11 @@
 """The libraries of a source tree, each made when it is first needed."""
 
 import fcntl
-import hashlib
 import subprocess
 import sys
 from pathlib import Path
+
+from torquewatch.digests import sha256_of
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "build" / "kernel"
@@ -18,7 +19,7 @@ def built(platform: str, digest: str) -> Path:
     if not machine or "linux" not in platform:
         raise OSError(f"the kernel compiles for Linux on {' or '.join(MACHINES)}, not {platform}")
     tools = sorted([*ROOT.glob("toolchain/*.py"), *ROOT.glob("toolchain/*.c")])
-    made_by = hashlib.sha256(b"".join(map(Path.read_bytes, tools))).hexdigest()[:8]
+    made_by = sha256_of(b"".join(map(Path.read_bytes, tools)))[:8]
     library = FOLDER / f"{machine}-{digest}-{made_by}.so"
     if library.exists():
         return library

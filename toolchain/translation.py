@@ -21,7 +21,7 @@ ENTRY = "kernel_run"
 # Every index is checked. Nothing can allocate, since there is no runtime to do it. There is no
 # fast-math, which would drop the checks for nan.
 OPTIONS = {
-    "boundscheck": bool(int(__import__("os").environ.get("BC", "1"))),
+    "boundscheck": True,
     "error_model": "kernel",
     "_nrt": False,
     "no_cfunc_wrapper": True,

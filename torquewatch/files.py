@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import io
 import os
-import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -109,7 +108,7 @@ def write_whole(path: PathLike, content: bytes, mode: int = 0o666) -> None:
     """Replace a file so that, even after a power cut, it is either the old one or the new."""
     check_output(path)
     target = Path(path).resolve()
-    draft = target.with_name(f".torquewatch-{secrets.token_hex(8)}")
+    draft = target.with_name(f".torquewatch-{os.urandom(8).hex()}")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content)

@@ -1,6 +1,5 @@
 """The geometry, masses and limits of a fixed-base serial arm."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from torquewatch.config.robots import first_hash
 from torquewatch.config.settings import Load
+from torquewatch.digests import sha256_of
 from torquewatch.records import Array, Mask, Payload
 
 STANDARD_GRAVITY_M_S2 = 9.81
@@ -50,7 +50,7 @@ class Robot:
         parts = (self.placement, self.axis, self.slides, self.inertial)
         micro = np.concatenate([np.ravel(part) for part in parts]) * 1e6
         # The odd shift keeps round figures of a URDF away from the rounding edge.
-        digest = hashlib.sha256(np.floor(micro + 0.3712).astype("<i8").tobytes()).hexdigest()
+        digest = sha256_of(np.floor(micro + 0.3712).astype("<i8").tobytes())
         return first_hash(digest[:16])
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import runpy
 import struct
 import sysconfig
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from torquewatch import records
+from torquewatch.digests import sha256_of
 from torquewatch.errors import InputError
 from torquewatch.monitor.kernel.state import FIELDS, KernelState, Setup
 from torquewatch.monitor.permit.latch import STOPPED
@@ -43,7 +43,7 @@ def source_files() -> list[Path]:
 
 
 def source_digest() -> str:
-    return hashlib.sha256(b"\0".join(map(Path.read_bytes, source_files()))).hexdigest()[:16]
+    return sha256_of(b"\0".join(map(Path.read_bytes, source_files())))[:16]
 
 
 # Taken now, so that it is of the records that this process has imported.
@@ -60,7 +60,7 @@ def _loaded() -> tuple[Callable[[int, object], object], str]:
         if checkout.exists():
             remedy = "Correct what is reported above; `pip install -e '.[dev]'` brings the tools"
             path = runpy.run_path(str(checkout))["built"](sysconfig.get_platform(), SOURCE_DIGEST)
-        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        digest = sha256_of(path.read_bytes())
         method = ctypes.PyDLL(str(path)).method
     except OSError as error:
         raise InputError("kernel", f"no library matches its source ({error})", remedy) from error

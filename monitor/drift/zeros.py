@@ -1,6 +1,5 @@
 """The zeros of torque sensors, as set beside a calibration or within it, and their bound."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from torquewatch.config.calibration import Calibration, Tuning
 from torquewatch.config.checks import suggest
 from torquewatch.config.settings import Settings
+from torquewatch.digests import sha256_of
 from torquewatch.errors import InputError
 from torquewatch.kinematics import Geometry
 from torquewatch.records import Array
@@ -50,7 +50,7 @@ def check_zeros(zeros: Array, arm: Named) -> None:
 def fit_of(calibration: Calibration) -> str:
     """Return a name for its fitted model, which teaching and zeroing leave as it is."""
     inertial = calibration.with_estimated_velocity.dynamics.inertial
-    return hashlib.sha256(msgspec.json.encode(inertial)).hexdigest()[:8]
+    return sha256_of(msgspec.json.encode(inertial))[:8]
 
 
 def set_zeros(settings: Settings, calibration: Calibration) -> Array:

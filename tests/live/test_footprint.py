@@ -18,7 +18,7 @@ from torquewatch.monitor.arm.urdf import parse_urdf
 from torquewatch.monitor.build.library import library_digest
 from torquewatch.offline.opening import open_for
 
-UNNEEDED = {"pinocchio", "scipy", "pyarrow", "matplotlib", "numba", "fastapi"}
+UNNEEDED = {"pinocchio", "scipy", "pyarrow", "matplotlib", "numba", "fastapi", "_hashlib", "ssl"}
 RUN_AND_LIST_MODULES = """
 import sys
 from torquewatch.cli import main

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from importlib.metadata import version
 
 from torquewatch.config.learning import USUAL_MINUTES, USUAL_TRIAL_MINUTES
 from torquewatch.config.stopping import LONGEST_REACTION_S, USUAL_REACTION_S, USUAL_RESONANCE_HZ
@@ -22,10 +21,20 @@ REACTION = "the seconds from the stop request until the arm begins to brake"
 PORT = "of the dashboard and the HTTP service (default: 7410; 0 takes a free one)"
 
 
+class _Version(argparse.Action):
+    """Looking the version up is slow, and would leave its imports in every watcher."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(version("torquewatch"))
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     # Without abbreviations, a new flag cannot change what an old command line means.
     top = argparse.ArgumentParser("torquewatch", description=DESCRIPTION, allow_abbrev=False)
-    top.add_argument("--version", action="version", version=version("torquewatch"))
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, module: str | None = None) -> argparse.ArgumentParser:

@@ -1,6 +1,5 @@
 """Carries out operators' requests, and keeps track of what they have changed."""
 
-import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from typing import Any
 import msgspec
 
 from torquewatch.config.adjustments import Adjustments, carried_over
+from torquewatch.digests import sha256_of
 from torquewatch.link import NEWER_STOP, OUTDATED, Action, Request
 from torquewatch.monitor.core import Monitor
 from torquewatch.records import EventKind, Notice, NoticeKind, State
@@ -183,4 +183,4 @@ def _ends_recovery(notice: Notice) -> bool:
 def _payload_basis(monitor: Monitor) -> str:
     parts = monitor.calibration, monitor.settings.tool, monitor.settings.payload
     text = msgspec.json.encode([monitor.model.robot.model_hash, *parts])
-    return hashlib.sha256(text).hexdigest()[:16]
+    return sha256_of(text)[:16]

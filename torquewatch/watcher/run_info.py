@@ -1,11 +1,11 @@
 """What the service is told when it starts."""
 
-import hashlib
-import secrets
+import os
 
 import msgspec
 
 from torquewatch.config.robots import read_urdf
+from torquewatch.digests import sha256_of
 from torquewatch.hardware.joints import Joints
 from torquewatch.hardware.sources import source_setup
 from torquewatch.link import Arm, Chain, RunInfo
@@ -34,14 +34,14 @@ def describe_run(plan: Plan, monitor: Monitor, calibrations: Calibrations) -> Ru
     setup = source_setup(plan.source, Joints.of(robot.joints, settings.joints), settings)
     deciding = [robot.model_hash, setup, plan.source, [address.url for address in plan.outputs]]
     return RunInfo(
-        run=secrets.token_hex(8),
+        run=os.urandom(8).hex(),
         state_dir=str(plan.state_dir),
         arm=Arm(
             name=settings.robot.name or robot.name,
             joints=robot.joints,
             units=tuple(map(robot.unit, range(robot.n))),
             chain=chain_of(robot),
-            checksum=hashlib.sha256(msgspec.json.encode(deciding)).hexdigest(),
+            checksum=sha256_of(msgspec.json.encode(deciding)),
         ),
         calibration=calibrations.facts,
         calibrations=calibrations.texts,

@@ -166,7 +166,8 @@ class Uplink:
         return chunk
 
     def _keep(self, chunk: Chunk) -> None:
-        self._packets.append((chunk.ended_at, self._encode(chunk)))
+        # The encoder leaves room to spare in its result, and these are kept for seconds.
+        self._packets.append((chunk.ended_at, bytes(memoryview(self._encode(chunk)))))
         while self._packets[0][0] < chunk.ended_at - self._recent_s - KEPT_S:
             self._packets.popleft()
 
