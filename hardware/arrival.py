@@ -1,5 +1,7 @@
 """The one repair of times that were stamped on arrival, for every source and every log."""
 
+import math
+
 from torquewatch.hardware.bursts import Bursts
 from torquewatch.hardware.jitter import Jitter
 from torquewatch.records import Array
@@ -10,6 +12,11 @@ class ArrivalClock:
 
     def __init__(self, joints: int) -> None:
         self._bursts, self._jitter = Bursts(joints), Jitter(joints)
+
+    @property
+    def believed_until(self) -> float:
+        """`retime` leaves the next sample as it is, if its time is earlier than this."""
+        return self._bursts.believed_until if self._jitter.believes_the_next else -math.inf
 
     def retime(self, sample: bytes) -> bytes:
         return self._jitter.retime(self._bursts.retime(sample))

@@ -49,6 +49,11 @@ class Bursts:
         self._stamp = self._t = self._period_s = math.nan
         self._uncounted_s = 0.0
 
+    @property
+    def believed_until(self) -> float:
+        """The next sample keeps its time if that is earlier than this."""
+        return -math.inf if self._t < self._stamp else self._stamp + 0.99 * PAUSE_S
+
     def retime(self, sample: bytes) -> bytes:
         t = stamp = time_of(sample)
         step_s = stamp - self._stamp

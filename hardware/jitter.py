@@ -73,6 +73,11 @@ class Jitter:
         self._t = self._line = self._period_s = self._spread_s = math.nan
         self._roughness = self._travel = math.nan
 
+    @property
+    def believes_the_next(self) -> bool:
+        """A line that is fitted at a sample begins at that sample's own time."""
+        return not self._fitted
+
     def retime(self, sample: bytes) -> bytes:
         row = self._unpack(sample)
         t = self._take(row)

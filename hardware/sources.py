@@ -1,5 +1,6 @@
 """Opens a source by its URL. Only the driver in use is imported, which keeps the watcher small."""
 
+import math
 from dataclasses import replace
 from importlib import import_module
 from operator import itemgetter
@@ -11,7 +12,7 @@ from torquewatch.hardware.address import Address
 from torquewatch.hardware.arrival import ArrivalClock
 from torquewatch.hardware.joints import POSITION, Joints
 from torquewatch.hardware.source import Source
-from torquewatch.records import Input, sample_layout
+from torquewatch.records import TIME_LAYOUT, Input, sample_layout
 
 DRIVERS = {
     "udp": "streams.udp",
@@ -46,15 +47,31 @@ class Reordered:
 
 
 class Retimed:
-    """Repairs the times of samples that were stamped on arrival."""
+    """Repairs the times of samples that were stamped on arrival.
+
+    Most need no repair. The clock hears of those at the next read, after their permit is out.
+    """
 
     def __init__(self, source: Source, joints: Joints) -> None:
         self.trouble, self.close, self._read = source.trouble, source.close, source.read
-        self._retime = ArrivalClock(len(joints)).retime
+        self._clock, self._believed_until = ArrivalClock(len(joints)), -math.inf
+        self._unheard: bytes | None = None
 
     def read(self, timeout_s: float) -> Input | None:
+        if self._unheard:
+            self._retime(self._unheard)
         item = self._read(timeout_s)
-        return self._retime(item) if isinstance(item, bytes) else item
+        if not isinstance(item, bytes):
+            return item
+        if TIME_LAYOUT.unpack_from(item)[0] < self._believed_until:
+            self._unheard = item
+            return item
+        return self._retime(item)
+
+    def _retime(self, sample: bytes) -> bytes:
+        sample = self._clock.retime(sample)
+        self._unheard, self._believed_until = None, self._clock.believed_until
+        return sample
 
 
 def open_source(url: str, joints: Joints, settings: Settings) -> Source:

@@ -20,7 +20,7 @@ typedef struct {
     int flags;
     const char *doc;
 } Method;
-enum { SIMPLE = 0, WRITABLE = 0x1, FORMAT = 0x4, STRIDES = 0x18, IN_ROWS = 0x38, FASTCALL = 0x80 };
+enum { SIMPLE = 0, WRITABLE = 0x1, FORMAT = 0x4, IN_ROWS = 0x38, FASTCALL = 0x80 };
 extern Object _Py_NoneStruct, *PyExc_ValueError;
 int PyObject_GetBuffer(Object *, Buffer *, int);
 void PyBuffer_Release(Buffer *), PyErr_Clear(void), PyErr_SetString(Object *, const char *);
@@ -30,6 +30,17 @@ Object *PyCMethod_New(const Method *, Object *, Object *, Object *);
 char *PyBytes_AsString(Object *);
 double PyFloat_AsDouble(Object *);
 
+/* The start of an ndarray, which is the same in every NumPy 1 and 2. Asking one for its buffer
+   would take a seventh of a step. */
+typedef struct {
+    Size references;
+    Object *type;
+    char *start;
+    int dimensions;
+    Size *shape, *strides;
+    Object *base, *dtype;
+} NumpyArray;
+
 /* In Numba's convention: anything but 0 is an error. */
 int kernel_run(Word *taken, void **error, void *setup, void *state, void *words, const void *rows,
                Word count, Word width, void *trace, Word room);
@@ -38,7 +49,9 @@ int kernel_run(Word *taken, void **error, void *setup, void *state, void *words,
    after an error. */
 typedef struct {
     void *setup, *state;
-    Word *permit, joints, reads_wrench;
+    Word *permit;
+    Object *ndarray, *float64;
+    Word joints, reads_wrench;
 } Kernel;
 enum { WRENCH_WORDS = 6, MOST_WORDS = 1 + 3 * MAX_JOINTS + WRENCH_WORDS };
 
@@ -51,8 +64,8 @@ static Object *refuse(void) {
     return 0;
 }
 
-static int holds_doubles(const Buffer *buffer, int dimensions) {
-    return buffer->dimensions == dimensions && buffer->format[0] == 'd' && !buffer->format[1];
+static int is_table(const Buffer *buffer) {
+    return buffer->dimensions == 2 && buffer->format[0] == 'd' && !buffer->format[1];
 }
 
 /* Return how many rows were taken, or -1 with an exception set. */
@@ -77,7 +90,7 @@ static Object *feed(Object *self, Object *const *given, Size count) {
     Word taken = -1;
     if (count == 2 && !PyObject_GetBuffer(given[0], &rows, IN_ROWS | FORMAT)) {
         if (!PyObject_GetBuffer(given[1], &trace, IN_ROWS | FORMAT | WRITABLE)) {
-            if (holds_doubles(&rows, 2) && holds_doubles(&trace, 2) && trace.shape[1] == TRACE_WORDS)
+            if (is_table(&rows) && is_table(&trace) && trace.shape[1] == TRACE_WORDS)
                 taken = run(self, kernel, rows.start, rows.shape[0], rows.shape[1], trace.start,
                             trace.shape[0]);
             PyBuffer_Release(&trace);
@@ -101,13 +114,12 @@ static Object *take_packed(Object *self, Object *const *given, Size count) {
     return fits ? step(self, kernel, row, width) : refuse();
 }
 
-static int copy_joints(Object *array, double *target, Word joints) {
-    Buffer values;
-    if (PyObject_GetBuffer(array, &values, STRIDES | FORMAT)) return 0;
-    int fits = holds_doubles(&values, 1) && values.strides && values.shape[0] == joints;
-    for (Word j = 0; fits && j < joints; j++)
-        __builtin_memcpy(target + j, values.start + j * values.strides[0], 8);
-    PyBuffer_Release(&values);
+static int copy_joints(const Kernel *kernel, Object *given, double *target) {
+    const NumpyArray *array = (const NumpyArray *)given;
+    int fits = array->type == kernel->ndarray && array->dtype == kernel->float64 &&
+               array->dimensions == 1 && array->shape[0] == kernel->joints;
+    for (Word j = 0; fits && j < kernel->joints; j++)
+        __builtin_memcpy(target + j, array->start + j * array->strides[0], 8);
     return fits;
 }
 
@@ -118,7 +130,7 @@ static Object *take_arrays(Object *self, Object *const *given, Size count) {
     double row[MOST_WORDS];
     row[0] = PyFloat_AsDouble(given[0]);
     int fits = row[0] != -1 || !PyErr_Occurred();
-    for (int k = 0; fits && k < 3; k++) fits = copy_joints(given[1 + k], row + 1 + k * n, n);
+    for (int k = 0; fits && k < 3; k++) fits = copy_joints(kernel, given[1 + k], row + 1 + k * n);
     if (fits) return step(self, kernel, row, 1 + 3 * n);
     PyErr_Clear();
     return Py_NewRef(&_Py_NoneStruct);

@@ -45,38 +45,34 @@ class DatagramDecoder:
         self._decode = msgspec.json.Decoder(Datagram).decode
         lines = joints.lines()
         self._lines = None if set(lines) == {(1.0, 0.0)} else lines
-        self._drives, self._enabled = DriveStates(self.ready), True
+        self._drives, self._enabled, self._guiding = DriveStates(self.ready), True, False
         self._absent_dq: list[float] | None = None
         self._has_sensor = self._has_signals = False
         self._levels = Levels()
 
     def feed(self, data: bytes, sender: Any = None, now: float = 0.0) -> None:
-        sample = self._parse(data)
-        if sample is None or not self.senders.admits(sender, now):
-            return
-        if isinstance(sample, str):
-            self.ignored = sample
-            detail = f"A datagram is malformed: {sample}."
-            self.ready.append(Notice(NoticeKind.SOURCE_FAULT, detail))
-        else:
-            self.senders.heard(sender, sample.t, now)
-            self._take(sample)
-
-    def _parse(self, data: bytes) -> Datagram | str | None:
-        """Return the sample, or what is wrong with it, or None if it is no sample at all."""
         if len(data) > MAX_DATAGRAM_BYTES:
             self.ignored = f"they are over {MAX_DATAGRAM_BYTES} bytes long"
-            return None
+            return
+        sample: Datagram | str | None
         try:
             sample = self._decode(data)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            if not isinstance(lenient := self._decode_leniently(data), Datagram):
-                return lenient
-            sample = lenient
-        n = self._n
-        if len(sample.q) != n or len(sample.tau) != n or (sample.dq and len(sample.dq) != n):
-            return f"q, dq and tau must each hold {n} numbers"
-        return sample
+            sample = self._decode_leniently(data)
+        senders, n = self.senders, self._n
+        if sample is None or not (sender == senders.current or senders.admits(sender, now)):
+            return
+        if isinstance(sample, str):
+            self._refuse(sample)
+        elif len(sample.q) != n or len(sample.tau) != n or (sample.dq and len(sample.dq) != n):
+            self._refuse(f"q, dq and tau must each hold {n} numbers")
+        else:
+            senders.heard(sender, sample.t, now)
+            self._take(sample)
+
+    def _refuse(self, flaw: str) -> None:
+        self.ignored = flaw
+        self.ready.append(Notice(NoticeKind.SOURCE_FAULT, f"A datagram is malformed: {flaw}."))
 
     def _take(self, sample: Datagram) -> None:
         if self._absent_dq is None:
@@ -85,17 +81,18 @@ class DatagramDecoder:
             self._has_sensor = sample.wrench is not None
             if not sample.dq:
                 self.ready.append(Notice(NoticeKind.NO_VELOCITY))
-        if sample.enabled != self._enabled:
-            self._enabled = sample.enabled
+        if sample.enabled is not self._enabled or sample.guiding is not self._guiding:
+            self._enabled, self._guiding = sample.enabled, sample.guiding
             self._drives.set_enabled("arm", sample.enabled)
-        self._drives.set_guided(sample.guiding)
+            self._drives.set_guided(sample.guiding)
         if self._has_signals or sample.payload_kg is not None or sample.profile is not None:
             self._take_signals(sample)
-        values = sample.q + (sample.dq or self._absent_dq) + sample.tau
+        values = (sample.t, *sample.q, *(sample.dq or self._absent_dq), *sample.tau)
         if self._lines:
-            values = [k * value + c for value, (k, c) in zip(values, self._lines, strict=True)]
+            lines = zip(values[1:], self._lines, strict=True)
+            values = (sample.t, *[k * value + c for value, (k, c) in lines])
         self.ignored = ""
-        packed = self._pack(sample.t, *values)
+        packed = self._pack(*values)
         if self._has_sensor:
             packed += SENSOR_LAYOUT.pack(*sample.wrench or [math.nan] * 6)
         self.ready.append(packed)
@@ -108,7 +105,10 @@ class DatagramDecoder:
             self.ready.append(notice)
 
     def _decode_leniently(self, data: bytes) -> Datagram | str | None:
-        """NaN and null are not JSON numbers, yet they must reach the monitor as faults."""
+        """NaN and null are not JSON numbers, yet they must reach the monitor as faults.
+
+        Return the sample, or what is wrong with it, or None if it is no sample at all.
+        """
         try:
             table = json.loads(data)
         except (ValueError, RecursionError):

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
 from torquewatch import records
 from torquewatch.digests import sha256_of
 from torquewatch.errors import InputError
@@ -80,7 +82,8 @@ def bind(setup: Setup, state: KernelState) -> Calls:
 
     at = setup.memory.ctypes.data, state.memory.ctypes.data
     permit_at = at[1] + 8 * FIELDS["latch.permit"][0]
-    kernel = struct.pack("3P2q", *at, permit_at, setup.arm.n, setup.mounting.enabled)
+    plain = id(np.ndarray), id(state.memory.dtype)
+    kernel = struct.pack("5P2q", *at, permit_at, *plain, setup.arm.n, setup.mounting.enabled)
     # The methods hold this, which keeps the memory alive.
     own = kernel, fail, setup.memory, state.memory
     return Calls(*(_loaded()[0](index, own) for index in range(len(Calls._fields))))  # type: ignore[arg-type]

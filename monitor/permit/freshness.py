@@ -95,22 +95,25 @@ class Lag:
 
     def __init__(self, drift: float) -> None:
         self._drift = drift
+        self._first_t = self._last_t = self._last_at = self._last = self._least = math.nan
         self.accept_clock()
 
     def accept_clock(self) -> None:
         """Take the next sample to be on time."""
-        self._first_t = self._last_t = self._last_at = self._last = self._least = math.nan
+        self._is_new = True
 
     def of(self, t: float, now: float) -> float:
         """Return how late the sample of time `t` is, if it arrives `now` [s]."""
-        if not abs(t) < MAX_TIME_S:
+        # This lies between a sample and its permit, where `min` and `max` cost microseconds.
+        if not -MAX_TIME_S < t < MAX_TIME_S:
             return 0.0  # It is a fault of its own.
         behind = now - t
-        if math.isnan(self._least) or t < min(self._last_t, self._first_t + RESTART_WITHIN_S):
-            self._first_t, self._least = t, behind
+        if self._is_new or (t < self._last_t and t < self._first_t + RESTART_WITHIN_S):
+            self._is_new, self._first_t, self._least = False, t, behind
         else:
             # It takes two samples to lower it, so that one stamp from the future does no harm.
             drifted = self._least + self._drift * (now - self._last_at)
-            self._least = min(drifted, max(behind, self._last))
+            shown = self._last if self._last > behind else behind
+            self._least = shown if shown < drifted else drifted
         self._last_t, self._last_at, self._last = t, now, behind
         return behind - self._least

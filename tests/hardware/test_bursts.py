@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from torquewatch.cli import main
 from torquewatch.hardware.arrival import ArrivalClock
 from torquewatch.hardware.jitter import Jitter
 from torquewatch.hardware.joints import Joints
-from torquewatch.hardware.sources import open_source
+from torquewatch.hardware.sources import Retimed, open_source
 from torquewatch.offline.opening import read_whole
 from torquewatch.records import time_of
 
@@ -137,3 +138,15 @@ def test_a_jittering_stream_hides_no_fault(clean, robot, calibration, cause):
     FAULTS[cause](log)
     arrays = {name: getattr(log, name) for name in ("t", "q", "dq", "tau")}
     assert cause in causes(replay(arrays, robot, calibration).events)
+
+
+@pytest.mark.parametrize("form", ARRIVALS)
+def test_a_source_that_skips_the_clock_gives_the_clocks_times(clean, robot, form):
+    log, clock = stalled(clean, 0.04), ArrivalClock(7)
+    log.t[1100:1400], log.t[1800] = ARRIVALS[form](log.t[1100:1400]), np.nan
+    samples = [row.tobytes() for row in log.rows()]
+    waiting = iter([item for sample in samples for item in (sample, None)])
+    plain = SimpleNamespace(read=lambda _: next(waiting), trouble=None, close=None)
+    source = Retimed(plain, Joints.of(robot.joints, {}))
+    given = [source.read(0) for _ in range(2 * len(samples))][::2]
+    assert given == list(map(clock.retime, samples)) != samples

@@ -10,7 +10,7 @@ from torquewatch.hardware.source import Source
 from torquewatch.link import LATENCY_BOUNDS_S
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.permit.freshness import CLOCK_DRIFT, SIMULATOR_DRIFT, Lag
-from torquewatch.records import Event, EventKind, Input, Notice, NoticeKind, State, time_of
+from torquewatch.records import TIME_LAYOUT, Event, EventKind, Input, Notice, NoticeKind, State
 from torquewatch.watcher.senders import SIGNALS, Sender, Senders
 
 # The longest wait for a sample. Outputs hear from the watcher after each.
@@ -99,7 +99,7 @@ class Watcher:
             self.tell(Notice(NoticeKind.SILENCE, self.source.trouble()))
         changed = self.monitor.permit != self._decision.permit
         if changed or (item is None and self._wait_s) or now - self._written_at >= HEARTBEAT_S:
-            self._announce(None, now)
+            self._announce(self.monitor.permit, None, now)
         # Looking once without waiting is how the watcher knows that it has caught up.
         self._wait_s = HEARTBEAT_S if item is None else 0.0
         if now - self._chores_at >= CHORES_S:
@@ -136,16 +136,17 @@ class Watcher:
 
     def _take_sample(self, sample: bytes, now: float) -> None:
         # It cannot have waited in our queue for longer than since that was last empty.
-        queued_s, t = now - self._empty_at, time_of(sample)
+        queued_s, t = now - self._empty_at, TIME_LAYOUT.unpack_from(sample)[0]
         if not self.samples and queued_s > 10 * HEARTBEAT_S:
             return
-        late_s = max(queued_s, self._lag.of(t, now))
-        if late_s > self._timeout_s:
+        lag_s = self._lag.of(t, now)
+        if queued_s > self._timeout_s or lag_s > self._timeout_s:
+            late_s = max(queued_s, lag_s)
             hint = "" if queued_s > self._timeout_s else SENDER_IS_BEHIND
             self._remind(NoticeKind.BACKLOG, f"One came {late_s * 1000:.0f} ms late.{hint}")
-        self.monitor.step_packed(sample)
+        permit = self.monitor.step_packed(sample)
         self._inputs.append(sample)
-        self._announce(t, now)
+        self._announce(permit, t, now)
         taken_s = self._clock() - now
         self.latencies[bisect.bisect_left(LATENCY_BOUNDS_S, taken_s)] += 1
         self.latency_sum_s += taken_s
@@ -153,22 +154,22 @@ class Watcher:
         self.samples += 1
         self.latest_sample, self._sampled_at, self._silent = sample, now, False
 
-    def _announce(self, t: float | None, now: float) -> None:
+    def _announce(self, permit: bool, t: float | None, now: float) -> None:
         self._written_at = now
-        self._note_decision(t)
+        self._note_decision(permit, t)
         if failures := self._write_all():
             halted = self._decision.halt
             self._remind(NoticeKind.OUTPUT_FAULT, failures[-1])
             if len(failures) == len(self.outputs):
                 self._remind(NoticeKind.NO_OUTPUT, "")
-            self._note_decision(None)
+            self._note_decision(self.monitor.permit, None)
             if self._decision.halt and not halted:
                 self._write_all()
 
-    def _note_decision(self, t: float | None) -> None:
-        decision, monitor = self._decision, self.monitor
-        decision.permit = permit = monitor.permit
-        decision.halt, decision.t = not permit and monitor.state is State.STOPPED, t
+    def _note_decision(self, permit: bool, t: float | None) -> None:
+        decision = self._decision
+        decision.permit, decision.t = permit, t
+        decision.halt = not permit and self.monitor.state is State.STOPPED
 
     def _write_all(self) -> list[str]:
         """Return a sentence on each output that has failed."""
