@@ -33,9 +33,12 @@ from torquewatch.records import (
     sample_layout,
 )
 
-# A calibration travels in one packet, which must fit the 416 KiB that Linux grants a socket.
-MAX_CALIBRATION_BYTES = 1 << 18
-MAX_PACKET_BYTES = MAX_CALIBRATION_BYTES + (1 << 17)
+# Packed. A memory with every cell in use takes about half of this.
+MAX_CALIBRATION_BYTES = 1 << 21
+# Linux grants a socket 416 KiB. A chunk or a request that is longer than a piece goes in several.
+MAX_PACKET_BYTES, PIECE_BYTES = 3 << 17, 1 << 16
+# A piece begins with one of these, which no whole message does.
+FIRST_PIECE, NEXT_PIECE, LAST_PIECE = range(3)
 # The newest are kept, since a black box may begin before the last few changes.
 KEPT_CALIBRATIONS = 16
 CONTROL_SOCKET = "control.sock"
@@ -360,12 +363,43 @@ class ServiceReport(Struct):
     no_address: str | None = None
 
 
+def packets_of(message: bytes) -> list[bytes]:
+    """Each is a copy, since an encoder leaves room to spare in its result."""
+    whole = memoryview(message)
+    if len(whole) <= PIECE_BYTES:
+        return [bytes(whole)]
+    starts = range(0, len(whole), PIECE_BYTES)
+    marks = [FIRST_PIECE, *[NEXT_PIECE] * (len(starts) - 2), LAST_PIECE]
+    return [
+        bytes([mark]) + whole[at : at + PIECE_BYTES] for mark, at in zip(marks, starts, strict=True)
+    ]
+
+
+class Joiner:
+    """Whole messages may overtake one that is in pieces. One whose sender gave up is dropped."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def message_of(self, packet: memoryview) -> bytes | memoryview | None:
+        if not packet or packet[0] > LAST_PIECE:
+            return packet
+        if packet[0] == FIRST_PIECE:
+            self._pieces = [bytes(packet[1:])]
+        elif self._pieces:
+            self._pieces.append(bytes(packet[1:]))
+        if packet[0] != LAST_PIECE:
+            return None
+        message, self._pieces = b"".join(self._pieces), []
+        return message or None
+
+
 def calibration_notice(calibration: Calibration | None, place: object = "calibration") -> Notice:
     """Return the notice that asks for a calibration, or with None for the previous one."""
     text = packed(calibration) if calibration else ""
     if len(text) > MAX_CALIBRATION_BYTES:
         cause = (
-            f"it packs to over {MAX_CALIBRATION_BYTES >> 10} KiB, too much for a running watcher"
+            f"it packs to over {MAX_CALIBRATION_BYTES >> 20} MiB, too much for a running watcher"
         )
         raise InputError(place, cause, "Start `torquewatch run` again, with it as --calibration")
     return Notice(NoticeKind.CALIBRATION, text)

@@ -15,7 +15,7 @@ from torquewatch.api.http.lanes import Lanes
 from torquewatch.api.listening.slots import Standing
 
 MAX_BODY_BYTES = 64 << 10
-LARGER_BODIES = {"/v1/calibration": 4 << 20}
+LARGER_BODIES = {"/v1/calibration": 8 << 20}
 BODY_S = 10.0
 BEGAN_AT = "torquewatch.began_at"
 READS = ("GET", "HEAD")

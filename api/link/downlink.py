@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import select
 import socket
 import time
 from collections.abc import AsyncIterator, Iterable
@@ -19,10 +20,12 @@ from torquewatch.link import (
     Action,
     Chunk,
     Entry,
+    Joiner,
     Request,
     Signals,
     Status,
     Update,
+    packets_of,
 )
 from torquewatch.records import Notice, NoticeKind
 
@@ -31,6 +34,7 @@ SILENT_S = 0.5
 ANSWER_S = 2.0
 # After a stall, requests that waited it out are still being read for this long.
 CATCHING_UP_S = 1.0
+ROOM_S = 0.005
 
 
 class NoAnswerError(Exception):
@@ -64,6 +68,7 @@ class Downlink:
         self._link, self.spoke_at = link, 0.0
         self._heard_at = self._stalled_at = self._caught_up_at = self._stopped_at = 0.0
         self._waiting: dict[str, asyncio.Future[Outcome]] = {}
+        self._sending_pieces = asyncio.Lock()
 
     @property
     def status(self) -> Status | None:
@@ -73,7 +78,7 @@ class Downlink:
     async def messages(self) -> AsyncIterator[Update | Chunk]:
         """Yield all that the watcher sends, until it is gone."""
         decode, loop = msgspec.msgpack.Decoder(Update | Chunk).decode, asyncio.get_running_loop()
-        inbox = memoryview(bytearray(MAX_PACKET_BYTES))
+        inbox, joiner = memoryview(bytearray(MAX_PACKET_BYTES)), Joiner()
         while True:
             try:
                 packet = inbox[: await loop.sock_recv_into(self._link, inbox)]
@@ -82,7 +87,9 @@ class Downlink:
             if not packet:
                 self.has_ended = True
                 return
-            message = decode(packet)
+            if (whole := joiner.message_of(packet)) is None:
+                continue
+            message = decode(whole)
             if isinstance(message, Update):
                 self._note(message)
             yield message
@@ -105,7 +112,7 @@ class Downlink:
         request = Request(secrets.token_hex(8), notice, who, expires_at, **terms)
         self._waiting[request.id] = asyncio.get_running_loop().create_future()
         try:
-            self._link.send(msgspec.msgpack.encode(request))
+            await self._send_request(request)
             wait_s = 2 * ANSWER_S + CHECKING_S * (notice.kind is NoticeKind.CALIBRATION)
             return await asyncio.wait_for(self._waiting[request.id], wait_s)
         except OSError as error:
@@ -123,6 +130,18 @@ class Downlink:
         with contextlib.suppress(OSError):
             return self._link.send(msgspec.msgpack.encode(message)) > 0
         return False
+
+    async def _send_request(self, request: Request) -> None:
+        packets = packets_of(msgspec.msgpack.encode(request))
+        if len(packets) == 1:
+            self._link.send(packets[0])
+            return
+        async with asyncio.timeout(ANSWER_S), self._sending_pieces:
+            for packet in packets:
+                # Linux calls it writable while three quarters are free, so a stop still has room.
+                while not select.select([], [self._link], [], 0)[1]:
+                    await asyncio.sleep(ROOM_S)
+                self._link.send(packet)
 
     def _note(self, update: Update) -> None:
         now = time.monotonic()

@@ -15,6 +15,7 @@ import pytest
 from msgspec.structs import replace
 from pymodbus.client import ModbusTcpClient
 
+from benchmarks.release import with_memory
 from tests.api.support import HIT_N, SETTINGS, make_watching, recorded_collision, scaled, state_of
 from tests.live.rig import free_port, until
 from torquewatch import Monitor, load_calibration, replay
@@ -22,7 +23,7 @@ from torquewatch.config.adjustments import Adjustments, load_adjustments, store_
 from torquewatch.config.calibration_packing import packed
 from torquewatch.errors import InputError
 from torquewatch.hardware.logs.mcap_reader import McapLog
-from torquewatch.link import MAX_CALIBRATION_BYTES, Request, calibration_notice
+from torquewatch.link import MAX_CALIBRATION_BYTES, MAX_PACKET_BYTES, Request, calibration_notice
 from torquewatch.monitor.permit.causes import Cause
 from torquewatch.records import Notice
 from torquewatch.watcher.calibrations import Calibrations
@@ -218,7 +219,7 @@ def test_a_profile_of_every_cycle_counts_as_a_trial_and_a_handover_does_not(plc,
 
 
 def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell, calibration):
-    folder, other = shared_cell.folder, widened(calibration, 1.2, 120_000)
+    folder, other = shared_cell.folder, widened(calibration, 1.2, 1_250_000)
     assert 0.85 < len(packed(other)) / MAX_CALIBRATION_BYTES <= 1
     other.save(folder / "other.json")
     body, before = (folder / "other.json").read_bytes(), http.get("/v1/status").json()
@@ -258,6 +259,22 @@ def test_a_live_run_takes_up_a_calibration_only_while_stopped(http, shared_cell,
     assert http.post("/v1/calibration/previous").is_success
     assert http.get("/v1/status").json()["checksum"] == before["checksum"]
     assert http.get("/v1/shift").json()["readiness"] is None
+
+
+def test_a_memory_of_3000_cells_is_taken_up(http, shared_cell, robot, calibration, rehearsal):
+    work = SimpleNamespace(robot=robot, calibration=calibration, loop=rehearsal)
+    with_memory(work).save(path := shared_cell.folder / "large.json")
+    assert len(packed(large := load_calibration(path))) > MAX_PACKET_BYTES
+    http.post("/v1/stop")
+    assert shared_cell.command("use", path).returncode == 0
+    assert checksum_in_force(http) == large.checksum
+    assert http.post("/v1/calibration/previous").is_success
+    assert http.put("/v1/calibration", content=path.read_bytes()).is_success
+    assert checksum_in_force(http) == large.checksum
+    make_watching(http)
+    assert len(http.get("/v1/robot").json()["places"]) == 1
+    http.post("/v1/stop")
+    assert http.post("/v1/calibration/previous").is_success
 
 
 def test_a_looser_calibration_is_refused_at_once_and_in_steps(http, shared_cell, calibration):
@@ -376,9 +393,9 @@ def test_the_check_of_a_calibration_has_its_own_time_and_its_own_refusal(
     assert (replies, monitor.in_force.checksum == other.checksum) == ([refusal], refusal is None)
 
 
-def test_one_that_no_packet_could_carry_is_refused_with_a_remedy(calibration):
+def test_one_that_is_too_large_is_refused_with_a_remedy(calibration):
     with pytest.raises(InputError, match="--calibration"):
-        calibration_notice(widened(calibration, 1, 200_000))
+        calibration_notice(widened(calibration, 1, 1_500_000))
 
 
 def assert_that_loosened_time_does_not_count(cell, http):

@@ -16,10 +16,12 @@ from torquewatch.link import (
     Action,
     Chunk,
     Entry,
+    Joiner,
     Request,
     Signals,
     Status,
     Update,
+    packets_of,
 )
 from torquewatch.records import Event, Input, State
 from torquewatch.watcher.commands import CommandHandler
@@ -73,6 +75,7 @@ class Uplink:
         self._encode = msgspec.msgpack.Encoder().encode
         self._decode = msgspec.msgpack.Decoder(Request | Signals | Ack).decode
         self._inbox = memoryview(bytearray(MAX_PACKET_BYTES))
+        self._joiner = Joiner()
         self._checksum = watcher.monitor.in_force.checksum
         self._packets: deque[tuple[float, bytes]] = deque()
         self._recent: deque[tuple[float, bytes]] = deque()
@@ -166,8 +169,7 @@ class Uplink:
         return chunk
 
     def _keep(self, chunk: Chunk) -> None:
-        # The encoder leaves room to spare in its result, and these are kept for seconds.
-        self._packets.append((chunk.ended_at, bytes(memoryview(self._encode(chunk)))))
+        self._packets.extend((chunk.ended_at, one) for one in packets_of(self._encode(chunk)))
         while self._packets[0][0] < chunk.ended_at - self._recent_s - KEPT_S:
             self._packets.popleft()
 
@@ -188,8 +190,10 @@ class Uplink:
         """One request and the newest signals a round, so that a flood cannot hold up samples."""
         for _ in range(PACKETS_A_ROUND):
             try:
-                packet = self._inbox[: link.recv_into(self._inbox)]
-                message: Request | Signals | Ack = self._decode(packet)
+                whole = self._joiner.message_of(self._inbox[: link.recv_into(self._inbox)])
+                if whole is None:
+                    continue
+                message: Request | Signals | Ack = self._decode(whole)
             except (OSError, msgspec.DecodeError):
                 break
             self._supervisor.silent_polls = 0
