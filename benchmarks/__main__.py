@@ -12,6 +12,7 @@ from benchmarks import (
     release,
     service,
     speed,
+    start,
     stopping_force,
 )
 from benchmarks.workload import Workload
@@ -27,6 +28,7 @@ endurance.main()
 speed.main(work)
 assess_speed.main(work)
 release.main(work)
+start.main(work)
 memory.main(work)
 latency.main(work)
 service.main(work)

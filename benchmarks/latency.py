@@ -101,9 +101,9 @@ def main(work: Workload) -> None:
     bare = np.concatenate([before, echo_trips(work, SECONDS / 2)])
     priority = "real-time" if status.realtime else "normal"
     print(f"Sample to permit over UDP, 7 joints at 1 kHz, {priority} priority, {status.state}")
-    show_ratios(watched, bare, (("median", 0.5, 1.5), ("p99", 0.99, 3)))
+    show_ratios(watched, bare, (("median", 0.5, 1.25), ("p99", 0.99, 3)))
     sizes = f"{watcher_mb:.0f} MB and the service {service_mb:.0f} MB"
-    print(f"  The watcher holds {sizes} (target 260 together).")
+    print(f"  The watcher holds {sizes} (target 125 together).")
     while_learning(work)
 
 
@@ -152,7 +152,7 @@ def show_ratios(watched: Array, bare: Array, quantiles: Iterable[tuple[str, floa
 
 
 def soak(work: Workload) -> None:
-    print(f"Memory over {SOAK_MINUTES} minutes at 1 kHz (target: under 260 MB together, and flat)")
+    print(f"Memory over {SOAK_MINUTES} minutes at 1 kHz (target: 125 MB together, and flat)")
     port, sizes, behind_s = free_port(), [], []
 
     def stream(run: Running) -> Iterator[tuple[bytes, bytes]]:

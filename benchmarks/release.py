@@ -136,15 +136,15 @@ def main(work: Workload) -> None:
     release, plain, at_work, recalling = np.transpose(rounds, (1, 2, 0)) * 1e6
     for name, now, then in (
         ("live step", plain[0], release[0]),
-        (f"live step, with {PLACES} places", at_work[0], release[0]),
-        (f"live step, with {CELLS} cells", recalling[0], release[0]),
+        (f"the same, {PLACES} places", at_work[0], release[0]),
+        (f"the same, {CELLS} cells (target 1.35)", recalling[0], release[0]),
         ("replay, with reading the CSV", plain[1], release[1]),
         ("its CPU time, on all cores", plain[2], release[2]),
         ("of that, the monitor's thread", plain[3], release[3]),
     ):
         times = f"{np.median(now):5.2f} us, release {np.median(then):5.2f} us"
         low, middle, high = np.quantile(now / then, [0.25, 0.5, 0.75])
-        print(f"  {name:<30}{times}: {middle:.2f}, quartiles {low:.2f} and {high:.2f}")
+        print(f"  {name:<36}{times}: {middle:.2f}, quartiles {low:.2f} and {high:.2f}")
 
 
 if __name__ == "__main__":

@@ -8,14 +8,12 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import httpx
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 from benchmarks.latency import SECONDS, datagrams, echo_trips, round_trips, show_ratios
-from benchmarks.release import ROOT, checked_out
 from benchmarks.running import Running, free_port
 from benchmarks.workload import Workload
 from torquewatch.api.store import events
@@ -24,7 +22,6 @@ from torquewatch.link import Entry
 from torquewatch.records import Event, EventKind
 
 DASHBOARDS = 5
-ROUNDS = 5
 ROUTES = ("v1/status", "metrics", "v1/events")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 HIT = Event(0, EventKind.COLLISION, "collision", 1.0, 1.4, "j", "l", 1.0, 9.0, 4.0, None, "A hit.")
@@ -38,24 +35,6 @@ def dashboards(address: str) -> Iterator[None]:
             (page := browser.new_page()).goto(f"{address}#signals")
             page.wait_for_selector("#live-charts canvas")
         yield
-
-
-def at_rest(work: Workload, release: Path) -> None:
-    def measure(tree: Path) -> list[float]:
-        port, stream = free_port(), datagrams(work)
-        with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}", tree=tree)) as run:
-            round_trips(stream, port, run.permits, 3)
-            trips_us = np.quantile(round_trips(stream, port, run.permits, 3), [0.5, 0.99]) * 1e6
-            sizes = run.resident_mb, run.service_mb
-            return [*sizes, sum(sizes), run.anonymous_mb, run.start_s * 1000, *trips_us]
-
-    # In turns, so that a busy moment of the machine slows both alike.
-    rounds = [[measure(ROOT), measure(release)] for _ in range(ROUNDS)]
-    print(f"Watching at 1 kHz with no client, beside the last release, median of {ROUNDS} rounds")
-    names = ["watcher, MB", "service, MB", "both, MB (target 260)", "of that anonymous, MB"]
-    names += ["start to first permit, ms", "sample to permit, median, us", "the same, p99, us"]
-    for name, (now, then) in zip(names, np.median(rounds, axis=0).T, strict=True):
-        print(f"  {name:<30}{now:6.0f}, release {then:6.0f}: {now / then:.2f}")
 
 
 def under_load(work: Workload) -> None:
@@ -108,7 +87,6 @@ def _median_s(http: httpx.Client, route: str) -> float:
 
 
 def main(work: Workload) -> None:
-    at_rest(work, checked_out())
     under_load(work)
     paging(work)
 

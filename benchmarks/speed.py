@@ -44,7 +44,7 @@ def main(work: Workload) -> None:
     usual, live, played = np.median(rounds, axis=0) * 1e6
     print(f"Time per sample, {n} joints at 1 kHz, median of {ROUNDS} rounds")
     print(f"  Pinocchio + NumPy observer step {usual:6.2f} us")
-    print(f"  complete live step              {live:6.2f} us  {live / usual:.2f} (target 0.40)")
+    print(f"  complete live step              {live:6.2f} us  {live / usual:.2f} (target 0.18)")
     print(f"  replay, with reading the CSV    {played:6.2f} us  {played / usual:.2f} (target 0.25)")
 
 
