@@ -14,10 +14,13 @@ def serve(descriptor: int, text: bytes) -> None:
     from pathlib import Path
 
     import msgspec
-    import pydantic
+    from pydantic import BaseModel
 
-    # Most of FastAPI's models and of ours serve rare requests, so each is built when it is needed.
-    pydantic.BaseModel.model_config["defer_build"] = True
+    # FastAPI's own models take 1 MB, and serve only /openapi.json. They are built when it is read.
+    BaseModel.model_config["defer_build"] = True
+    import fastapi  # noqa: F401
+
+    del BaseModel.model_config["defer_build"]
 
     from torquewatch.api.service import Service
     from torquewatch.files import wait_for_lock

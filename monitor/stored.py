@@ -76,7 +76,7 @@ RENAMED = {
 
 
 def load_memory(state: KernelState, stored: bytes, layout: Layout, joints: int) -> None:
-    """Fields that are not stored stay as they are. The kernel trusts its indices, so check them."""
+    """Fields that are not stored stay as they are. A wrong index is refused here, not in a step."""
     words = np.frombuffer(stored[: len(stored) // 8 * 8])
     for name, (start, count) in layout.items():
         target, room = LAYOUT.get(RENAMED.get(name, name), (0, 0))

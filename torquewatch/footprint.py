@@ -52,12 +52,6 @@ class Helper:
         threading.Thread(target=self.close, name="helper's end").start()
 
 
-def in_child(function: str, *args: object) -> Any:
-    """Call a function once, in a `Helper`."""
-    with contextlib.closing(Helper(function)) as helper:
-        return helper.call(*args)
-
-
 def _answer_calls(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(2, 1)  # What a library prints must not mix with a command's own output.

@@ -10,7 +10,6 @@ from torquewatch.config.robots import read_urdf
 from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import PathLike
-from torquewatch.footprint import in_child
 from torquewatch.monitor.arm.model import Model, nominal_model, shaped
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.core import Monitor
@@ -33,17 +32,6 @@ def as_robot(robot: RobotLike, settings: Settings, joint_count: int | None) -> R
     from torquewatch.monitor.arm.urdf import mounted_arm
 
     return mounted_arm(read_urdf(robot), str(robot), settings.robot, joint_count)
-
-
-def read_in_child(robot: PathLike, settings: Settings, joint_count: int | None) -> Robot:
-    """The same, but Pinocchio and its 50 MB stay out of this process."""
-    given = read_urdf(robot), str(robot), settings.robot, joint_count
-    try:
-        arm: Robot = in_child("torquewatch.monitor.arm.urdf:mounted_arm", *given)
-    except OSError as error:
-        cause = f"the URDF parser failed ({error})"
-        raise InputError(robot, cause, "Correct what it reported above, if anything") from error
-    return arm
 
 
 def usual_angles(robot: Robot, calibration: Calibration | None = None) -> Array:

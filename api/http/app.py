@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -23,7 +24,6 @@ from torquewatch.api.http import (
     trend,
 )
 from torquewatch.api.http.common import problems
-from torquewatch.api.http.metrics import VERSION
 from torquewatch.api.link.downlink import NoAnswerError
 from torquewatch.api.parts import Parts
 from torquewatch.api.store.database import StoreError
@@ -44,7 +44,7 @@ PLAIN_ERRORS = {
 def make_app(parts: Parts) -> FastAPI:
     app = FastAPI(
         title="torquewatch",
-        version=VERSION,
+        version=version("torquewatch"),
         description=DESCRIPTION,
         # Their pages would load scripts from a CDN.
         docs_url=None,

@@ -14,7 +14,6 @@ from starlette.types import Receive, Scope, Send
 from torquewatch import link
 from torquewatch.api.http import demo, schemas
 from torquewatch.api.http.common import Service, current, problems
-from torquewatch.api.http.metrics import exposition
 from torquewatch.api.http.trend_views import WarningView
 from torquewatch.api.link.live import SHOWN_S, Point
 from torquewatch.api.parts import Parts
@@ -209,6 +208,8 @@ async def get_health(parts: Service) -> dict[str, str]:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def get_metrics(parts: Service) -> Response:
     """Prometheus' text format."""
+    from torquewatch.api.http.metrics import exposition  # 1.4 MB, which many cells never need.
+
     try:
         backlog = await parts.database.run(outbox.backlog) if parts.info.settings.webhooks else {}
     except StoreError:

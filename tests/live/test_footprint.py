@@ -1,6 +1,7 @@
 """What a watcher does without, and that it works as before."""
 
 import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,14 +10,15 @@ import pytest
 from tests.support import random_urdf
 from torquewatch import InputError, Settings, load_robot, settings_from
 from torquewatch.config.robots import read_urdf
-from torquewatch.footprint import Helper, in_child
+from torquewatch.footprint import Helper
 from torquewatch.kinematics import joint_frames
-from torquewatch.loading import as_robot, read_in_child
+from torquewatch.loading import as_robot
 from torquewatch.monitor.arm.rigid import RigidBody
 from torquewatch.monitor.arm.statics import gravity_torques
 from torquewatch.monitor.arm.urdf import parse_urdf
 from torquewatch.monitor.build.library import library_digest
 from torquewatch.offline.opening import open_for
+from torquewatch.watcher.forked import read_in_child
 
 UNNEEDED = {"pinocchio", "scipy", "pyarrow", "matplotlib", "numba", "fastapi", "_hashlib", "ssl"}
 RUN_AND_LIST_MODULES = """
@@ -67,11 +69,18 @@ def test_a_bad_urdf_reads_the_same_from_a_child(tmp_path, text, given):
     assert messages[0] == messages[1]
 
 
+def test_a_parser_that_dies_is_blamed_on_the_urdf(monkeypatch):
+    monkeypatch.setattr("pinocchio.buildModelFromXML", lambda _: os._exit(1))
+    with pytest.raises(InputError, match="ur5e: the URDF parser failed"):
+        read_in_child("ur5e", Settings(), None)
+
+
 def test_a_child_may_print_or_die(capfd):
-    assert in_child("os:write", 1, b"noise") == 5
+    with contextlib.closing(Helper("os:write")) as helper:
+        assert helper.call(1, b"noise") == 5
     assert capfd.readouterr().err == "noise"
     with pytest.raises(ChildProcessError, match="status 3"):
-        in_child("os:_exit", 3)
+        Helper("os:_exit").call(3)
 
 
 def test_a_helper_answers_call_after_call_until_it_is_killed():

@@ -10,8 +10,9 @@ from torquewatch.config.settings import Settings
 from torquewatch.errors import InputError
 from torquewatch.files import check_new
 from torquewatch.hardware.outputs.catalogue import FAIL_SAFE, parse_outputs
-from torquewatch.loading import make_monitor, read_in_child
+from torquewatch.loading import make_monitor
 from torquewatch.terminal import show, tell, warn
+from torquewatch.watcher.forked import read_in_child
 from torquewatch.watcher.latch import Latch
 from torquewatch.watcher.plan import Plan
 from torquewatch.watcher.session import Session
