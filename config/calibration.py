@@ -33,6 +33,7 @@ class Dynamics(Part, frozen=True, kw_only=True):
     drive: dict[str, Values]
     ripple_per_rad: Sizes
     velocity_noise: Sizes
+    wander: Annotated[float, msgspec.Meta(ge=0, le=1)] | msgspec.UnsetType = msgspec.UNSET
     # Of mass and first moment per link, then of the offsets, then of the gravity gains.
     gravity_covariance: list[Values]
 

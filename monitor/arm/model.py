@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec import UNSET
 from numpy.typing import ArrayLike
 
 from torquewatch.config.calibration import RECALIBRATE, Calibration, Dynamics
@@ -49,6 +50,7 @@ class Model:
         gravity_covariance: (6 n, 6 n), as `Dynamics` orders it.
         calibrated_load: (10,), the tool and payload at calibration, if there was one.
         set_zeros: (n,), what the settings say that the sensors read too much since then.
+        wander: from 0 to 1, how far its servos wind up at rest with nothing to hold against.
     """
 
     robot: Robot
@@ -64,6 +66,7 @@ class Model:
     torque_lacks_gravity: LacksGravity
     calibrated_load: Array | None = None
     set_zeros: Array | float = 0.0
+    wander: float = 0.0
 
     @cached_property
     def rigid(self) -> "RigidBody":
@@ -198,6 +201,7 @@ class Model:
             drive={term.name.lower(): self.drive[term].tolist() for term in Term},
             ripple_per_rad=self.ripple_per_rad.tolist(),
             velocity_noise=self.velocity_noise.tolist(),
+            wander=self.wander or UNSET,
             gravity_covariance=self.gravity_covariance.tolist(),
         )
 
@@ -215,6 +219,7 @@ class Model:
             drive=terms,
             ripple_per_rad=shaped(dynamics.ripple_per_rad, "ripple_per_rad", n),
             velocity_noise=shaped(dynamics.velocity_noise, "velocity_noise", n),
+            wander=dynamics.wander or 0.0,
             gravity_covariance=shaped(dynamics.gravity_covariance, "covariance", 6 * n, 6 * n),
         )
 

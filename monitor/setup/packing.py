@@ -72,7 +72,7 @@ def _pack_drives(setup: Setup, model: Model) -> None:
     drives.coefficients[:, :n] = model.drive
     drives.ripple_per_rad[:n] = model.ripple_per_rad
     unloaded, up, down = (model.stiction(np.full(n, load)) for load in (0.0, 1.0, -1.0))
-    drives.stiction[:n] = unloaded
+    drives.stiction[:n], drives.wander[:n] = unloaded, model.wander
     drives.unseen_stiction[:n] = model.unseen_stiction
     drives.stiction_added_load[:n] = LOAD_FRICTION * unloaded.clip(0) / model.robot.torque_scale
     drives.stiction_load[:n] = (up + down) / 2 - unloaded

@@ -24,6 +24,7 @@ from torquewatch.monitor.commission.calibrate.thresholds import Pair, coverage_o
 from torquewatch.monitor.commission.calibrate.touches import labelled
 from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
+from torquewatch.monitor.commission.calibrate.wander import wander_of
 from torquewatch.monitor.commission.calibrate.work import Separated, in_own_order, separate_work
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
@@ -168,9 +169,12 @@ def _rehearsed(
 def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
     surveys = survey(recordings, nominal, estimate_velocity)
     folds = deal(surveys, estimate_velocity)
-    motion = describe_motion([stretch for fold in folds for stretch in fold], nominal)
+    stretches = [stretch for fold in folds for stretch in fold]
+    motion = describe_motion(stretches, nominal)
     prior = replace(nominal, velocity_noise=motion.velocity_noise)
     model, others = identify(folds, prior, motion.moved)
+    wander = wander_of(stretches, model)
+    model, *others = (replace(one, wander=wander) for one in (model, *others))
     left_out = list(zip(folds, others, strict=True))
     unchanged_s = np.max([one.longest_unchanged_s for one in surveys], axis=0)
     frozen_s = np.maximum(FROZEN_S, FROZEN_MARGIN * unchanged_s)

@@ -6,6 +6,9 @@ Rates are in 1/s. `table` says in words what each allowance is.
 # --- Stiction ---
 # Above 1, a joint that creeps one way must feel some friction against it.
 CREEP_WEIGHT = 1.3
+# A motor that gave this share of the stiction has itself moved the joint. That is remembered for
+# longer than a slip takes, and a joint that has stopped springs back for longer still.
+DRIVEN_SHARE, EFFORT_RATE, RESTING_RATE = 0.5, 10.0, 3.0
 
 # --- The controller's own hard stop ---
 # A drive that brakes takes off a fifth of its speed, with a spike of this share of its scale.

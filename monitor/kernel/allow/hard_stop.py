@@ -96,7 +96,7 @@ def read_raw(
     """Set `raw`, unless it is held. Return whether a halt has turned out to be a blow."""
     braking, too_hard, moving, speeds, kept = False, False, 0, 0.0, 0.0
     for j in range(arm.n):
-        observer.fresh[j] = beyond_stiction(model, sample, links, drives, observer, j)
+        observer.fresh[j] = beyond_stiction(model, sample, links, drives, observer, j, clock.dt)
         heading = math.copysign(1.0, stop.dq[j])
         speed, jolt = heading * stop.dq[j], heading * (observer.fresh[j] - observer.raw[j])
         halts = speed > SLIDING_RAD_S and heading * sample.dq[j] < BRAKED_SPEED_SHARE * speed

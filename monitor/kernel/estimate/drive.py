@@ -81,6 +81,9 @@ class DriveModel(Record):
     stiction_signed_load: PerJoint
     stiction_added_load: PerJoint  # For each N m of `Drives.added_weight`.
     unseen_stiction: PerJoint  # Of a joint that never moved in calibration [N m].
+    wander: (
+        PerJoint  # From 0 to 1, how little a creep that its own servo drove says once it is over.
+    )
 
 
 class Drives(Record):
@@ -88,6 +91,11 @@ class Drives(Record):
     sticking: PerJoint  # From 0 while it slides to 1 at rest.
     creep: PerJoint  # From -1 to 1, the way that it surely creeps.
     crept: Annotated[Array, 3, MAX_JOINTS]  # By its position: a lag, a play, and the way back.
+    last_creep: PerJoint
+    yielded: PerJoint  # The part of `creep` that began at rest, and without the motor's help.
+    loaded: PerJoint  # The part of `creep` that shows which way friction acts.
+    effort: PerJoint  # What the motor gives beyond the rigid arm's need, lagged [N m].
+    rested: PerJoint  # From 0 as it slides to 1 once its servo has settled.
     friction: PerJoint  # [N m]
     flex: PerJoint  # [N m]
     inertia: PerJoint  # What accelerates links and rotor [N m].
