@@ -91,6 +91,8 @@ def test_ten_seconds_of_a_fast_panda_calibrate_it_for_the_other_ten(data, order)
 def test_the_wander_of_a_real_servo_is_no_press_and_no_stop(data, calibrated_on):
     folder, calibration = data / "ur5-pauses", calibrated_on("ur5-pauses")
     assert not (calibration.work and calibration.work.stations), "A station was invented"
+    assert (calibration.report.touches, calibration.report.not_ready) == ([], [])
+    assert calibration.with_measured_velocity.dynamics.wander == 1
 
     def stops_in(name):
         return stops(replay(folder / f"{name}.csv", folder / "robot.urdf", calibration).events)
@@ -102,3 +104,14 @@ def test_the_wander_of_a_real_servo_is_no_press_and_no_stop(data, calibrated_on)
     assert causes(standing) == ["collision"] * len(standing) != []
     assert standing[-1].start_s < 15
     assert {event.peak_force_n for event in standing} == {None}
+
+
+def test_pushes_on_a_standing_ur5(data):
+    found, _, _, false, _ = score(data, "ur5-pauses")
+    assert (found > 0.6, false) == (True, 0)
+
+
+def test_the_stiction_of_a_stretched_m0609_is_no_press_and_no_wander(calibrated_on):
+    calibration = calibrated_on("m0609-tool")
+    assert not (calibration.work and calibration.work.efforts)
+    assert not calibration.with_measured_velocity.dynamics.wander

@@ -169,12 +169,13 @@ def day(data, monkeypatch):
     return simulate
 
 
-@pytest.mark.parametrize("job", ["sanding", "changer", "bin"])
-def test_a_job_in_a_layout_of_its_own_is_learned(day, job):
+# In that layout of sanding, one wrist slides over no more than two degrees.
+@pytest.mark.parametrize(("job", "layout"), [("sanding", 13), ("changer", 11), ("bin", 11)])
+def test_a_job_in_a_layout_of_its_own_is_learned(day, job, layout):
     settings = settings_from(GRIPPER)
-    calibration = calibrate(day(job, 11, 0, 5), "ur5e", settings)
+    calibration = calibrate(day(job, layout, 0, 5), "ur5e", settings)
     assert calibration.report.not_ready == [], "The doctor finds no mistake, and the trial no stop"
-    later = day(job, 11, 1, 3, warm=60, speed=0.7)
+    later = day(job, layout, 1, 3, warm=60, speed=0.7)
     assert causes(replay(later, "ur5e", calibration, settings).events) == []
 
 

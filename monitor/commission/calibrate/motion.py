@@ -7,12 +7,14 @@ import numpy as np
 
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.fitting.stretches import Stretch
+from torquewatch.monitor.kernel.allow.constants import FREE_OFFSET
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 
 WINDOW_BINS = 40
 STILL_RANGE = 5e-4
-MOVED_RANGE = 0.05
+# Beyond what a gear gives, a joint has slid and has shown its friction.
+MOVED_RANGE = 2 * FREE_OFFSET
 MOVED_SPEED = 0.005
 # A speed counts as covered once this many bins were at least as fast.
 COVERING_BINS = 15
@@ -31,14 +33,17 @@ class Motion:
     @property
     def moved(self) -> Mask:
         """Several still poses span a range too, but show no friction."""
-        fastest = np.maximum(self.speed_backward, self.speed_forward)
-        spans = self.position_max - self.position_min >= MOVED_RANGE
-        return spans & (fastest > MOVED_SPEED + 4 * self.velocity_noise)
+        return self._slid.any(axis=0) & (self.position_max - self.position_min >= MOVED_RANGE)
 
     @property
     def turns_round(self) -> bool:
-        slower = np.minimum(self.speed_backward, self.speed_forward)
-        return bool((slower > MOVED_SPEED + 4 * self.velocity_noise).any())
+        return bool(self._slid.all(axis=0).any())
+
+    @property
+    def _slid(self) -> Mask:
+        """Backward, and forward."""
+        speeds = np.array([self.speed_backward, self.speed_forward])
+        return np.asarray(speeds > MOVED_SPEED + 4 * self.velocity_noise)
 
 
 def describe_motion(stretches: Sequence[Stretch], model: Model) -> Motion:

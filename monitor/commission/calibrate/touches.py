@@ -31,6 +31,7 @@ from torquewatch.monitor.commission.fitting.stretches import (
     near_contact,
     survey,
 )
+from torquewatch.monitor.kernel.detect.constants import MAIN_JOINTS
 from torquewatch.monitor.kernel.estimate.drive import Term
 from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
@@ -231,6 +232,9 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
     # Its gear's ripple is still there when a joint stands, at any phase.
     ripple = np.hypot(*model.drive[[Term.RIPPLE_SIN, Term.RIPPLE_COS]]) / scale
     most_held = WANDER_SHARE * (np.quantile(np.abs(friction), 0.99, axis=0) + ripple)
+    most_held = np.where(moved, most_held, UNKNOWN_STICTION)
+    # A force loads a main joint too, so what a wrist alone shows may be its gear even in motion.
+    may_hold = np.maximum(seen["sticking"], np.arange(len(scale)) >= MAIN_JOINTS)
     return _Residual(
         usable=usable,
         clear=clear,
@@ -242,7 +246,7 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
         friction=np.maximum(
             FRICTION_SHARE * np.abs(friction), STICTION_SHARE * seen["slack"] / scale
         ),
-        wander=seen["sticking"] * most_held - seen["slack"] / scale,
+        wander=may_hold * most_held - seen["slack"] / scale,
         reversal=ndimage.morphological_gradient(friction, size=(JOLT_BINS, 1)),
         jolt=jolt[:, None],
     )

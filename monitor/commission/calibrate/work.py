@@ -27,6 +27,8 @@ from torquewatch.monitor.commission.fitting.stretches import AFTER_S, BEFORE_S, 
 from torquewatch.records import Mask, Recording
 
 ROUNDS = 3
+# A force that takes less of the time than this cannot bend the full model.
+BENDING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def _loads_and_forces(
         is_forced = (forced | np.concatenate(is_worked)) & ~(moves.free & bool(loads))
         if not (is_free := bins.shows.any(axis=1) & ~is_forced).any():
             break
-    return loads, worked
+    # The full model is then the better judge, as the rough one knows no friction but sliding.
+    return loads, worked if loads or np.concatenate(worked).mean() > BENDING_SHARE else []
 
 
 def _without_slivers(recording: Recording, labels: Mask | None) -> Recording:
