@@ -7,7 +7,7 @@ from tests.motions import PERIOD_S, lowering, ramp, signalled, standing_on, swin
 from tests.production.cell import CYCLE_S, PRESSING_S, wired
 from tests.squeezes import pushed, twin_of
 from tests.support import causes, events_in, stops
-from torquewatch import Monitor
+from torquewatch import Monitor, settings_from
 from torquewatch.config.calibration_packing import packed
 from torquewatch.hardware.sim.working_arm import DROP_S, PART_KG, PICK_S, SPANS_S
 from torquewatch.records import Notice, NoticeKind
@@ -99,6 +99,32 @@ def test_the_gripper_may_act_after_a_long_pause_before_the_arm_moves(
     cell.run_to(at_s + 2)
     monitor = Monitor(robot, announced, wired()) if announce else Monitor(robot, found)
     assert cell.stops(monitor, announce=announce) == []
+
+
+def test_a_slight_touch_in_a_long_pause_does_not_use_up_the_grippers_turn(cell, robot, found):
+    halted_at(cell, DROP_S - 0.26)
+    cell.run_for(10.5)
+    cell.push(0.45 * PART_N * UP)
+    cell.run_for(1)
+    cell.permit = True
+    cell.run_to(DROP_S + 2)
+    assert cell.stops(Monitor(robot, found)) == []
+
+
+def test_a_push_in_a_station_is_no_change_of_load_and_can_be_reset(cell, robot, found):
+    halted_at(cell, DROP_S - 0.26)
+    cell.push(60 * UP)
+    cell.run_for(11)
+    monitor = Monitor(robot, found)
+    assert causes(cell.stops(monitor)) == ["collision"]
+    assert monitor.reset()
+
+
+@pytest.mark.parametrize("scale", [1, 4])
+def test_an_operators_scale_does_not_draw_a_handover_out(cell, robot, found, scale):
+    cell.run_to(PICK_S + 1.2)
+    monitor = Monitor(robot, found, settings_from({"detection": {"threshold_scale": scale}}))
+    assert (cell.stops(monitor), monitor.handover_s) == ([], 0)
 
 
 def test_after_a_long_wait_a_lean_is_not_taken_for_the_part(cell, robot, found):

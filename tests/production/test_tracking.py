@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from tests.motions import modelled, ramp, signalled, standing_on, swinging
+from tests.motions import PERIOD_S, POSE, modelled, ramp, signalled, standing_on, swinging
 from tests.squeezes import pushed
 from tests.support import causes, events_in, stops
 from torquewatch import InputError, Monitor, settings_from
@@ -65,15 +65,20 @@ def test_a_push_that_was_weighed_in_is_forgotten_when_it_ends(ranged, robot):
     assert ranged.held_kg == pytest.approx(0.3, abs=0.3)
 
 
+@pytest.mark.parametrize("start", ["at once", "in a station", "after a long wait"])
 @pytest.mark.parametrize("mass_kg", [0.0, 1.2, 2.6])
-def test_a_monitor_may_start_with_any_known_load_in_hand(robot, calibration, mass_kg):
-    elsewhere = Region(centre=[2.0] * robot.n, reach=[0.1] * robot.n, tip_m=(0, 0, 0))
+def test_a_monitor_may_start_with_any_known_load_in_hand(robot, calibration, mass_kg, start):
+    centre = POSE + (0 if start == "in a station" else 2)
+    region = Region(centre=centre.tolist(), reach=[0.1] * robot.n, tip_m=(0, 0, 0))
     loads = [
-        LoadStation(region=elsewhere, seen=9, visits=9, before_kg=a, after_kg=b, optional=False)
+        LoadStation(region=region, seen=9, visits=9, before_kg=a, after_kg=b, optional=False)
         for a, b in [(0.0, 1.2), (1.2, 2.6), (2.6, 0.0)]
     ]
     monitor = Monitor(robot, structs.replace(calibration, work=LearnedWork(loads=loads)))
-    log = carrying(monitor.model, [(mass_kg, (0, 0, 0))] * 3)
+    wait_s = 12 if start == "after a long wait" else 0
+    t = np.arange(0, wait_s + 1.5 * SWING_S, PERIOD_S)
+    q = POSE + 0.4 * (1 - np.cos(1.5 * (t - wait_s).clip(0)))[:, None]
+    log = modelled(monitor.model.carrying(Payload(mass_kg, (0, 0, 0))), t, q)
     assert stops(events_in(log, monitor)) == []
     assert monitor.held_kg == pytest.approx(mass_kg, abs=0.01)
 

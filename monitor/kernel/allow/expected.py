@@ -78,6 +78,7 @@ class Expected(Record):
     widened_for: int  # The `Allowance` that this counts as.
     left: PerJoint  # Room for the fit: `found` less what the amounts explain [N m].
     trust: PerJoint  # And the weight of each joint.
+    noise: PerJoint  # Its steady threshold, which an operator's scale does not raise here [N m].
 
 
 @compiled
@@ -227,17 +228,16 @@ def explain(
     handover: Handover,
     observer: Observer,
     expected: Expected,
-    noise: Array,
     clock: Clock,
     gate: float,
 ) -> None:
     """Take what the columns explain off the predicted torque.
 
     Args:
-        noise: each joint's [N m].
         gate: from 0 to 1, how far a force is expected and not only a load.
     """
     k, weighable, expected.count = gain(AMOUNT_RATE, clock.dt), 0.0, 0
+    noise = expected.noise
     for c in range(COLUMNS):
         expected.amount[c] = clip(expected.amount[c], expected.low[c], expected.high[c])
         expected.used[expected.count] = c

@@ -48,7 +48,8 @@ class Handover(Record):
     share: float  # Of the old load that explains the joints, lagged.
     carried_s: float  # For how long the arm has been under way since it stood.
     carried_share: float  # The share of the old load in that time, on average and with no bound.
-    has_changed: bool  # That share has been clearly less than all.
+    changed_s: float  # For how long that share has been clearly less than all, with no collision.
+    has_changed: bool  # That was for longer than a push takes to become one.
     weighable: bool  # The load is heavy enough for that share to be known.
     clear_s: float
     velocity: Triple  # Of the tip, at the last sample [m/s].
@@ -75,8 +76,14 @@ def begin_handover(handover: Handover, seconds: float, by_motion: bool, optional
     handover.by_motion, handover.optional, handover.share = by_motion, optional, 1.0
     handover.begun = handover.judged = handover.suspect = handover.has_changed = False
     handover.paused = handover.reverted = handover.has_stood = handover.has_left = False
-    handover.clear_s = handover.carried_s = handover.carried_share = 0.0
+    handover.clear_s = handover.changed_s = handover.carried_s = handover.carried_share = 0.0
     handover.may_step = handover.any_level = False
+
+
+@compiled
+def is_weighing(handover: Handover) -> bool:
+    """Return whether the load is still to be found, as after a start."""
+    return handover.any_level and handover.left_s > 0 and not (handover.judged or handover.paused)
 
 
 @compiled
@@ -110,7 +117,9 @@ def follow_handover(
     waits = is_open and not is_past and (at_station or speed < MOVING_RAD_S)
     handover.has_stood |= speed < UNDER_WAY_RAD_S
     handover.has_left |= handover.has_stood and speed >= UNDER_WAY_RAD_S
-    handover.has_changed |= handover.share < 1 - CLEAR_SHARE
+    is_less = handover.share < 1 - CLEAR_SHARE and not collided
+    handover.changed_s = handover.changed_s + dt if is_less else 0.0
+    handover.has_changed |= handover.changed_s >= FADE_S
     if is_open and not waits:
         stays = handover.optional and handover.share > 1 - CLEAR_SHARE
         is_clear = varies or (handover.weighable and (handover.share < CLEAR_SHARE or stays))
@@ -128,11 +137,13 @@ def follow_handover(
 
 
 @compiled
-def resume_handover(handover: Handover, seconds: float, speed: float) -> None:
-    """A part's weight comes on as soon as the arm begins to lift it."""
-    if handover.paused and handover.rested_s >= SETTLING_S and speed > CREEPING_RAD_S:
+def resume_handover(handover: Handover, seconds: float, speed: float) -> bool:
+    """A part's weight comes on as soon as the arm begins to lift it. Return whether it does."""
+    resumes = handover.paused and handover.rested_s >= SETTLING_S and speed > CREEPING_RAD_S
+    if resumes:
         reverted, has_changed, handover.spent_s = handover.reverted, handover.has_changed, 0.0
         any_level = handover.any_level
         begin_handover(handover, seconds, True, handover.optional)
         handover.any_level = any_level
         handover.share, handover.begun, handover.has_changed = 1.0 * reverted, reverted, has_changed
+    return resumes

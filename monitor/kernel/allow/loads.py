@@ -7,6 +7,7 @@ import numpy as np
 from torquewatch.monitor.build.marks import compiled
 from torquewatch.monitor.build.memory import NO_JOINT
 from torquewatch.monitor.kernel.allow.constants import (
+    CLEAR_S,
     CLEAR_SHARE,
     LOAD_MISFIT_SHARE,
     MATCHING_S,
@@ -25,7 +26,7 @@ from torquewatch.monitor.kernel.allow.expected import (
     holding_torque,
     less_friction,
 )
-from torquewatch.monitor.kernel.allow.handover import Handover, begin_handover
+from torquewatch.monitor.kernel.allow.handover import Handover, begin_handover, is_weighing
 from torquewatch.monitor.kernel.allow.places import Stations, Work, is_inside
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, momentum_terms, tip_motion
@@ -72,26 +73,52 @@ def follow_loads(
     handover: Handover,
     stations: Stations,
 ) -> None:
-    """Begin the handover of a station that the arm has come to with the load that it expects."""
-    held_kg = links.held_kg
+    """Begin the handover of a station that the arm has come to with the load that it expects.
+
+    At a start in a station, nothing tells whether its load has changed hands yet. So the handover
+    that allows for any load lasts through it, unless the arm waits for too long.
+    """
     if not stations.load_known:
         heaviest_kg = work.levels_kg[work.level_count - 1]
-        other_kg = heaviest_kg if 2 * held_kg < heaviest_kg else 0.0
-        _allow_instead(work, handover, other_kg - held_kg, True)
-        # The model has not changed, so nothing shows of the other load yet.
-        stations.load_known, handover.share, handover.any_level = True, 0.0, True
-    elif handover.any_level and not handover.judged:
-        held_kg = _nearest_level(work, held_kg + handover.share * handover.load[0])
+        share = links.held_kg / heaviest_kg if links.held_kg < heaviest_kg else 0.0
+        if share > 0:
+            hold(arm, links, drives, 0.0)
+        _allow_instead(work, handover, -heaviest_kg if links.held_kg else heaviest_kg, True)
+        stations.load_known = handover.any_level = handover.has_stood = True
+        handover.share = share
     if stations.visited and not is_inside(arm, sample, work, stations.visited):
         stations.visited = 0
     if stations.visited or sample.speed > UNDER_WAY_RAD_S:
         return
+    held_kg, is_unknown = links.held_kg, is_weighing(handover)
+    if is_unknown:
+        weighed_kg = _nearest_level(work, held_kg + handover.carried_share * handover.load[0])
+        held_kg = weighed_kg if handover.carried_s >= CLEAR_S else math.nan
     for index in range(1, work.count):
-        if work.loads_kg[index, 0] == held_kg and is_inside(arm, sample, work, index):
+        is_due = work.loads_kg[index, 0] == held_kg
+        if (is_due or is_unknown) and is_inside(arm, sample, work, index):
             stations.visited, after_kg = index, work.loads_kg[index, 1]
-            hold(arm, links, drives, after_kg)
-            _allow_instead(work, handover, held_kg - after_kg, work.optional[index] > 0)
-            return
+            if is_due:
+                hold(arm, links, drives, after_kg)
+                _allow_instead(work, handover, held_kg - after_kg, work.optional[index] > 0)
+                return
+
+
+@compiled
+def hold_nearest_level(
+    arm: Arm,
+    work: Work,
+    links: Links,
+    drives: Drives,
+    handover: Handover,
+    expected: Expected,
+    share: float,
+) -> None:
+    """Hold the known load that is nearest to this share of the handover's old one."""
+    before_kg = links.held_kg
+    hold(arm, links, drives, _nearest_level(work, before_kg + share * handover.load[0]))
+    if links.held_kg != before_kg:
+        handover.left_s, expected.active = 0.0, False
 
 
 @compiled
@@ -107,9 +134,17 @@ def _share_of_old_load(arm: Arm, observer: Observer, expected: Expected) -> floa
 
 @compiled
 def weigh_old_load(
-    arm: Arm, observer: Observer, handover: Handover, expected: Expected, speed: float, dt: float
+    arm: Arm,
+    observer: Observer,
+    handover: Handover,
+    expected: Expected,
+    stations: Stations,
+    speed: float,
+    dt: float,
 ) -> None:
     """Any one moment may be the one at which stiction or braking hides a part of it."""
+    if stations.visited and speed <= UNDER_WAY_RAD_S:
+        handover.carried_s = 0.0
     if handover.left_s > 0 and handover.has_left and speed > UNDER_WAY_RAD_S:
         handover.carried_s += dt
         more = _share_of_old_load(arm, observer, expected) - handover.carried_share
@@ -138,10 +173,7 @@ def name_old_load(
         cause = Cause.EMPTY_PICK if more_kg < 0 else Cause.EXTRA_PART
         report(events, cause, NO_JOINT, math.nan, abs(more_kg))
     if by_station:
-        before_kg = links.held_kg
-        hold(arm, links, drives, _nearest_level(work, links.held_kg + share * more_kg))
-        if links.held_kg != before_kg:
-            handover.left_s, expected.active = 0.0, False
+        hold_nearest_level(arm, work, links, drives, handover, expected, share)
 
 
 @compiled
@@ -150,7 +182,7 @@ def judge_handover(handover: Handover, events: Events) -> bool:
     if is_open(events, Cause.COLLISION):
         return False
     handover.suspect = handover.share > 1 - CLEAR_SHARE and not handover.weighable
-    return handover.weighable and (handover.share >= 0.5 or handover.any_level)
+    return handover.weighable and handover.share >= 0.5
 
 
 @compiled
@@ -249,13 +281,19 @@ def pause_handover(
 def follow_step(
     arm: Arm, handover: Handover, expected: Expected, allowed: Array, dt: float
 ) -> None:
-    """A program that goes on after a pause may work its gripper before it moves the arm."""
-    if handover.stepping_s > 0 or expected.amount[WEIGHT] < 1 - STEP_SHARE:
+    """A program that goes on after a pause may work its gripper before it moves the arm.
+
+    It has one try. A drift that leaves most of the old load, as a servo's does, is none.
+    """
+    if handover.stepping_s > 0 or expected.amount[WEIGHT] < handover.share - STEP_SHARE:
         handover.stepping_s += dt
     if handover.stepping_s >= STEP_S:
         old, new = _misfits(arm, handover, expected, allowed)
-        handover.has_changed = new < min(old, OLD_LOAD_MISFIT)
-        handover.reverted, handover.may_step = not handover.has_changed, False
+        is_step = handover.share - expected.amount[WEIGHT] > 0.5 - STEP_SHARE
+        handover.has_changed = is_step and new < min(old, OLD_LOAD_MISFIT)
+        handover.reverted = not handover.has_changed
+        handover.may_step = handover.reverted and expected.amount[WEIGHT] > 1 - CLEAR_SHARE
+        handover.share, handover.stepping_s = expected.amount[WEIGHT], 0.0
 
 
 @compiled

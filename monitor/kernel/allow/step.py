@@ -10,7 +10,7 @@ from torquewatch.monitor.kernel.allow.budget import (
     price_thresholds,
 )
 from torquewatch.monitor.kernel.allow.ceiling import update_gains
-from torquewatch.monitor.kernel.allow.constants import FADE_S, JUDGED_SPREAD, REST_S
+from torquewatch.monitor.kernel.allow.constants import CLEAR_S, FADE_S, JUDGED_SPREAD, REST_S
 from torquewatch.monitor.kernel.allow.expected import (
     WEIGHT,
     explain,
@@ -24,6 +24,7 @@ from torquewatch.monitor.kernel.allow.loads import (
     follow_loads,
     follow_step,
     follow_sudden_load,
+    hold_nearest_level,
     is_at_a_station,
     judge_handover,
     name_old_load,
@@ -90,26 +91,31 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
         expected.widened_for = Allowance.PRESS.value
     elif recall.near[Layer.WORK] != NO_CELL:
         expected.widened_for = Allowance.MEMORY.value
-    noise = state.thresholds.collision[Band.STEADY]
-    explain(
-        arm,
-        setup.drives,
-        state.sample,
-        drives,
-        handover,
-        observer,
-        expected,
-        noise,
-        state.clock,
-        gate,
-    )
+    for j in range(arm.n):
+        scale = max(setup.tuning.scale[j], 1.0)
+        expected.noise[j] = state.thresholds.collision[Band.STEADY, j] / scale
+    sample, clock = state.sample, state.clock
+    explain(arm, setup.drives, sample, drives, handover, observer, expected, clock, gate)
+
+
+@compiled
+def _end_weighing(setup: Setup, state: KernelState) -> None:
+    """An arm that has only stood is weighed again as it moves off, or follows its station."""
+    handover = state.handover
+    if not is_open(state.events, Cause.COLLISION):
+        share = handover.carried_share if handover.carried_s >= CLEAR_S else handover.share
+        hold_nearest_level(
+            setup.arm, setup.work, state.links, state.drives, handover, state.expected, share
+        )
+    state.stations.visited *= not handover.paused
 
 
 @compiled
 def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
     arm, work, links, drives = setup.arm, setup.work, state.links, state.drives
     handover, expected, events = state.handover, state.expected, state.events
-    resume_handover(handover, work.handover_s, state.sample.speed)
+    if resume_handover(handover, work.handover_s, state.sample.speed) and handover.any_level:
+        state.stations.load_known = False
     # Where the load varies much, nothing tells a light part from none.
     spread_kg = max(-state.tracked.bounds[0, 0], state.tracked.bounds[1, 0])
     varies = spread_kg > JUDGED_SPREAD * abs(handover.load[0])
@@ -123,12 +129,14 @@ def _follow_handover(setup: Setup, state: KernelState, has_loads: bool) -> None:
         varies,
     )
     allowed = state.thresholds.collision[Band.STEADY]
-    if is_over and handover.paused:
+    if is_over and handover.any_level:
+        _end_weighing(setup, state)
+    elif is_over and handover.paused:
         at_station = has_loads or is_at_a_station(arm, work, state.sample, -handover.load[0])
         pause_handover(arm, handover, expected, allowed, at_station)
     elif handover.reverted and handover.may_step:
         follow_step(arm, handover, expected, allowed, state.clock.dt)
-    is_judged = is_over and handover.judged and not varies
+    is_judged = is_over and handover.judged and not (varies or handover.any_level)
     stays = is_judged and judge_handover(handover, events)
     if stays or (handover.suspect and is_open(events, Cause.COLLISION)):
         name_old_load(
@@ -156,7 +164,7 @@ def follow_work(setup: Setup, state: KernelState, tick_s: float) -> None:
         _follow_memory(setup, state, tick_s)
         handover, tracked = state.handover, state.tracked
         follow_load_bounds(work, links, handover, stations, tracked, sample.speed, tick_s)
-        weigh_old_load(arm, observer, handover, state.expected, sample.speed, tick_s)
+        weigh_old_load(arm, observer, handover, state.expected, stations, sample.speed, tick_s)
         follow_centre(arm, drives, handover, tracked, tick_s)
         is_free = handover.left_s <= 0 and force_gate(setup, state) == 0 and not events.open
         if tracked.doubt_kg > 0 and is_free:

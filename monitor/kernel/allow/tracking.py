@@ -18,7 +18,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     WEIGHING_S,
 )
 from torquewatch.monitor.kernel.allow.expected import FIRST_OF_LOAD, Expected
-from torquewatch.monitor.kernel.allow.handover import Handover
+from torquewatch.monitor.kernel.allow.handover import Handover, is_weighing
 from torquewatch.monitor.kernel.allow.places import TOLD, Stations, Work
 from torquewatch.monitor.kernel.estimate.drive import Drives
 from torquewatch.monitor.kernel.estimate.dynamics import Arm, Links, holding_row, tip_motion
@@ -54,7 +54,7 @@ def follow_load_bounds(
     speed: float,
     dt: float,
 ) -> None:
-    """The old load's bounds last through a handover."""
+    """The old load's bounds last through a handover, and at a start those of any load apply."""
     held = TOLD
     for level in range(0 if stations.loads_told or work.has_range else work.level_count):
         held = level if work.levels_kg[level] == links.held_kg else held
@@ -63,6 +63,9 @@ def follow_load_bounds(
     for side in range(2):
         for k in range(4):
             bound = work.load_bounds[held, side, k] + (2 * side - 1) * tracked.doubt_kg * (k == 0)
+            for level in range(work.level_count if is_weighing(handover) else 0):
+                other = work.load_bounds[level, side, k]
+                bound = max(bound, other) if side else min(bound, other)
             beyond = kept * (tracked.bounds[side, k] - bound)
             is_wider = (beyond if side else -beyond) > NEGLIGIBLE
             tracked.bounds[side, k] = bound + beyond * is_wider
