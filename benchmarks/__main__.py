@@ -1,5 +1,6 @@
 from benchmarks import (
     assess_speed,
+    calibrating,
     clamps,
     contacts,
     detection,
@@ -22,6 +23,7 @@ detection.main()
 stopping_force.main()
 production.main()
 jobs.main()
+calibrating.main()
 contacts.main()
 clamps.main()
 endurance.main()

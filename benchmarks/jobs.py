@@ -7,16 +7,23 @@ import sys
 from benchmarks.detection import COMMANDS, SHARED
 
 SCORER = SHARED / "cell" / "score_jobs.py"
-LAYOUTS = ("12", "13", "14")
+LAYOUTS = ("15", "16", "17")
+RUNS = {
+    "with no wiring": [],
+    "wired": ["--wired"],
+    "aged": ["tending", "door", "screws", "--aged"],
+}
 
 
 def main(layouts: tuple[str, ...] = LAYOUTS) -> None:
-    print("Ten jobs (simulated)", flush=True)
     if not SCORER.exists():
-        print(f"  Skipped: the jobs and their scorer are not in {SCORER.parent}.")
+        print(f"Ten jobs\n  Skipped: the jobs and their scorer are not in {SCORER.parent}.")
         return
     command = ["--command", shlex.join(COMMANDS["torquewatch"])]
-    subprocess.run([sys.executable, SCORER, "--layouts", *layouts, *command], check=True)
+    for name, words in RUNS.items():
+        print(f"Jobs, {name} (simulated)", flush=True)
+        scoring = [sys.executable, SCORER, *words, "--layouts", *layouts, *command]
+        subprocess.run(scoring, check=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from benchmarks.workload import URDF, Workload
 
 MINUTES = (6, 60)
 # The child reads its own peak: the one that its parent is told includes the parent's.
-REPLAY_AND_REPORT = """
+RUN_AND_REPORT = """
 import pathlib, sys
 from torquewatch.cli import main
 status = main(sys.argv[1:])
@@ -19,7 +19,7 @@ sys.exit(status)
 
 
 def peak_mb(*words: object) -> float:
-    command = [sys.executable, "-c", REPLAY_AND_REPORT, *map(str, words)]
+    command = [sys.executable, "-c", RUN_AND_REPORT, *map(str, words)]
     done = subprocess.run(command, check=True, capture_output=True, text=True)
     return int(done.stdout.split()[-1]) / 1024
 
