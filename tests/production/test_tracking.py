@@ -83,6 +83,20 @@ def test_a_monitor_may_start_with_any_known_load_in_hand(robot, calibration, mas
     assert monitor.held_kg == pytest.approx(mass_kg, abs=0.01)
 
 
+def test_the_first_station_corrects_a_load_that_was_weighed_wrong_at_the_start(robot, calibration):
+    def station(centre, before_kg, after_kg):
+        region = Region(centre=centre.tolist(), reach=[0.1] * robot.n, tip_m=(0, 0, 0))
+        return LoadStation(
+            region=region, seen=9, visits=9, before_kg=before_kg, after_kg=after_kg, optional=False
+        )
+
+    loads = [station(POSE + 0.8, 0.0, 2.6), station(POSE + 2, 2.6, 0.5)]
+    monitor = Monitor(robot, structs.replace(calibration, work=LearnedWork(loads=loads)))
+    log = carrying(monitor.model, [(0.35, (0, 0, 0)), (2.6, (0, 0, 0))])
+    assert (events_in(log[log.t < 1.8], monitor), monitor.held_kg) == ([], 0.5)
+    assert (stops(events_in(log[log.t >= 1.8], monitor)), monitor.held_kg) == ([], 2.6)
+
+
 def test_the_range_counts_in_the_stopping_force(ranged, monitor):
     log = swinging(monitor.model, SWING_S / 2)
     for one in (ranged, monitor):

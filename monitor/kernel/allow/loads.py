@@ -90,18 +90,19 @@ def follow_loads(
         stations.visited = 0
     if stations.visited or sample.speed > UNDER_WAY_RAD_S:
         return
-    held_kg, is_unknown = links.held_kg, is_weighing(handover)
-    if is_unknown:
-        weighed_kg = _nearest_level(work, held_kg + handover.carried_share * handover.load[0])
-        held_kg = weighed_kg if handover.carried_s >= CLEAR_S else math.nan
-    for index in range(1, work.count):
-        is_due = work.loads_kg[index, 0] == held_kg
-        if (is_due or is_unknown) and is_inside(arm, sample, work, index):
-            stations.visited, after_kg = index, work.loads_kg[index, 1]
-            if is_due:
-                hold(arm, links, drives, after_kg)
-                _allow_instead(work, handover, held_kg - after_kg, work.optional[index] > 0)
-                return
+    held_kg = links.held_kg
+    if is_weighing(handover):
+        held_kg += handover.carried_share * handover.load[0]
+    # Cold friction can pass for some of a load, so the first station after a start is believed.
+    off_kg = math.inf if handover.any_level and not handover.paused else 0.0
+    for index in range(work.count - 1, 0, -1):
+        apart_kg = abs(work.loads_kg[index, 0] - held_kg)
+        if apart_kg <= off_kg and is_inside(arm, sample, work, index):
+            stations.visited, off_kg = index, apart_kg
+    if stations.visited and not (is_weighing(handover) and handover.carried_s < CLEAR_S):
+        before_kg, after_kg = work.loads_kg[stations.visited, 0], work.loads_kg[stations.visited, 1]
+        hold(arm, links, drives, after_kg)
+        _allow_instead(work, handover, before_kg - after_kg, work.optional[stations.visited] > 0)
 
 
 @compiled
