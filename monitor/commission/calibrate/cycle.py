@@ -190,6 +190,20 @@ def learn_floors(model: Model, path: Path) -> list[Cell]:
     return _most_seen(cells)
 
 
+def stray_peaks(model: Model, path: Path, floors: Sequence[Cell]) -> Array:
+    """Return (bands, n), the height of what passes for a touch again and again at no one place."""
+    over = path.peaks * (path.peaks > path.bars)
+    if floors:
+        q, heading = (np.array([getattr(cell, k) for cell in floors]) for k in ("q", "heading"))
+        apart, _ = KDTree(states_of(model, q, heading)).query(states_of(model, path.q, path.travel))
+        over[apart < RECALL_RAD] = 0.0
+    rows = np.flatnonzero(over.any(axis=(1, 2)))
+    starts = np.flatnonzero(np.diff(path.clock_s[rows], prepend=-np.inf) > APART_S)
+    if len(starts) < LEAST_SEEN:
+        return np.zeros(over.shape[1:])
+    return np.asarray(np.sort(np.maximum.reduceat(over[rows], starts), axis=0)[-LEAST_SEEN], float)
+
+
 def learn_path(model: Model, path: Path) -> list[Cell]:
     """Return cells over the places that the arm comes back to, if it mostly stays on those."""
     cover, cells = Cover(model, path.q, path.travel, path.watched_s), []

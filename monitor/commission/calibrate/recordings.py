@@ -163,7 +163,9 @@ def _rehearsed(
         profiles=profiles,
         warnings=warnings,
     )
-    return msgspec.structs.replace(rehearsal.calibration, report=report)
+    remembers = separated.has_work and settings.work.stations
+    tuning = rehearsal.quieted(fit.tunings[0]) if remembers else fit.tunings[0]
+    return msgspec.structs.replace(rehearsal.calibration, report=report, **{tuned: tuning})
 
 
 def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:

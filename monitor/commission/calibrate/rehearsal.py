@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from torquewatch.config.calibration import Calibration
+from torquewatch.config.calibration import Calibration, Tuning
 from torquewatch.config.calibration_work import Cell, LearnedWork
 from torquewatch.config.settings import Settings
 from torquewatch.monitor.arm.robot import Robot
@@ -114,6 +114,22 @@ class Rehearsal:
             return bare
         forces = cycle.learn_forces(self._model, self._path[steps])
         return self._having(bare, forces, cycle.learn_floors(self._model, self._left[steps]))
+
+    def quieted(self, tuning: Tuning) -> Tuning:
+        """The starts at stations were left out of the thresholds, and in a bin they have no place.
+
+        So the level of a light touch goes above those too. That of a collision stays as it is.
+        """
+        work, bands = self.calibration.work or LearnedWork(), dict(tuning.thresholds.bands)
+        peaks = cycle.stray_peaks(self._model, self._left, work.floors or ())
+        for name in bands.keys() - {Band.STEADY.name.lower()}:
+            band = bands[name]
+            most = (band.lone_factor or 1) * np.array(band.collision_floor)
+            floor = np.minimum(cycle.HEADROOM * peaks[Band[name.upper()]], most)
+            bands[name] = replace(
+                band, contact_floor=np.maximum(band.contact_floor, floor).tolist()
+            )
+        return replace(tuning, thresholds=replace(tuning.thresholds, bands=bands))
 
     def _having(
         self, bare: Calibration, forces: Sequence[Cell], floors: Sequence[Cell] = ()
