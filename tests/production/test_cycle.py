@@ -65,6 +65,12 @@ def test_a_force_and_a_vibration_that_recur_stop_nothing(remembering, monitor, r
     assert causes(events_in(log, Monitor(robot, remembering.calibration))) == []
 
 
+@pytest.mark.parametrize("start_s", [0.5, 0.65, 0.8, 0.95, 1.1])
+def test_a_monitor_may_start_in_the_midst_of_the_force(remembering, robot, model, start_s):
+    log = working(model, 1)
+    assert causes(events_in(log[log.t > start_s], Monitor(robot, remembering.calibration))) == []
+
+
 def test_the_same_force_stops_the_arm_on_the_way_back(remembering, robot, model):
     log = working(model, 1)
     back_n = np.outer(20 * (abs(log.t - (CYCLE_S - 0.8)) < 0.2), SIDEWAYS)
@@ -170,13 +176,14 @@ def day(data, monkeypatch):
 
 
 # In that layout of sanding, one wrist slides over no more than two degrees.
-@pytest.mark.parametrize(("job", "layout"), [("sanding", 13), ("changer", 11), ("bin", 11)])
+# In that of the bin, a wrist starts with a jolt after each pick.
+@pytest.mark.parametrize(("job", "layout"), [("sanding", 13), ("changer", 11), ("bin", 8)])
 def test_a_job_in_a_layout_of_its_own_is_learned(day, job, layout):
     settings = settings_from(GRIPPER)
     calibration = calibrate(day(job, layout, 0, 5), "ur5e", settings)
     assert calibration.report.not_ready == [], "The doctor finds no mistake, and the trial no stop"
     later = day(job, layout, 1, 3, warm=60, speed=0.7)
-    assert causes(replay(later, "ur5e", calibration, settings).events) == []
+    assert replay(later, "ur5e", calibration, settings).events == [], "Nor any light touch"
 
 
 @pytest.mark.parametrize("job", ["screws", "bar", "door"])

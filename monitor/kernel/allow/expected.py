@@ -236,7 +236,9 @@ def explain(
     Args:
         gate: from 0 to 1, how far a force is expected and not only a load.
     """
-    k, weighable, expected.count = gain(AMOUNT_RATE, clock.dt), 0.0, 0
+    # At a start there is no past to lag behind.
+    k = max(gain(AMOUNT_RATE, clock.dt), clock.dt / max(clock.age_s, clock.dt))
+    weighable, expected.count = 0.0, 0
     noise = expected.noise
     for c in range(COLUMNS):
         expected.amount[c] = clip(expected.amount[c], expected.low[c], expected.high[c])

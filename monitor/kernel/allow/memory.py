@@ -28,7 +28,7 @@ from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, PerBand
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.kernel.motion import SLIDE_M_PER_RAD
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDE_M_PER_RAD
 from torquewatch.records import Array
 
 MAX_CELLS = 8192
@@ -77,17 +77,21 @@ class Recall(Record):
 
 
 @compiled
-def follow_trail(arm: Arm, sample: CurrentSample, recall: Recall, is_pushed: bool) -> None:
+def follow_trail(
+    arm: Arm, sample: CurrentSample, recall: Recall, is_pushed: bool, is_starting: bool
+) -> None:
     """The heading turns with travel and not with time, so neither a pause nor the slider counts.
 
     An arm that is pushed aside comes back, so the leash is then let out, and the two ways cancel.
+    One that is already moving when the monitor starts has come the way that it goes.
     """
     square, leash = 0.0, PUSHED_LEASHES if is_pushed else 1.0
     for j in range(arm.n):
         per_step = 1.0 / (LEASH_RAD * SLIDE_M_PER_RAD) if arm.slides[j] else 1.0 / LEASH_RAD
         recall.trail[j] += per_step * sample.step[j]
         square += recall.trail[j] ** 2
-    per_length = 1.0 / math.sqrt(larger(square, 1.0))
+    has_come = is_starting and sample.speed > MOVING_RAD_S
+    per_length = 1.0 / math.sqrt(larger(square, 1e-12 if has_come else 1.0))
     for j in range(arm.n):
         recall.heading[j] = per_length * recall.trail[j]
         recall.trail[j] *= min(leash * per_length, 1.0)

@@ -69,8 +69,12 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
     """Call this between the prediction and the observer."""
     arm, links, handover, expected = setup.arm, state.links, state.handover, state.expected
     work, drives, observer, dt = setup.work, state.drives, state.observer, state.clock.dt
-    recall, tracked, gate = state.recall, state.tracked, force_gate(setup, state)
-    follow_trail(arm, state.sample, recall, is_open(state.events, Cause.COLLISION))
+    recall, tracked, is_starting = state.recall, state.tracked, not state.clock.settled
+    follow_trail(arm, state.sample, recall, is_open(state.events, Cause.COLLISION), is_starting)
+    if is_starting:
+        # A force that is there already must be explained before the baseline takes it in.
+        _follow_memory(setup, state, 0.0)
+    gate = force_gate(setup, state)
     if handover.left_s <= 0:
         handover.rested_s += dt
     if not (gate > 0 or handover.left_s > 0 or handover.reverted or tracked.is_on):
