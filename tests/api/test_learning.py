@@ -36,7 +36,6 @@ from torquewatch.hardware.address import Address
 from torquewatch.hardware.logs.mcap_reader import McapLog
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.link import Chunk
-from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.offline.relearning import compare, fit
 from torquewatch.records import Recording, State
 from torquewatch.watcher import calibrations as of_watcher
@@ -244,15 +243,6 @@ def test_the_comparison_gives_stops_and_newtons_and_keeps_the_bounds(run_of, pus
     assert "The candidate is looser" in found.warnings[0]
     assert any("would not make 1 of" in warning for warning in found.warnings)
     assert "too loose beside the one that this run started with" in found.unusable
-
-
-@pytest.mark.parametrize(("start_s", "counted"), [(2.5, 1), (2.8, 0)])
-def test_a_stop_as_its_own_recording_begins_does_not_fail_a_calibration(
-    pushed, calibration, robot, start_s, counted
-):
-    log = pushed[(pushed.t > start_s) & (pushed.t < 4.5)]
-    trial = tried([(calibration, [(0, slice(0, len(log)))])], [log], robot, Settings())
-    assert len({stop.event.number for stop in trial.stops}) == counted
 
 
 @pytest.mark.parametrize(("skipped", "counted"), [(4, 1), (5, 0)])

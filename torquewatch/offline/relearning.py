@@ -21,7 +21,6 @@ from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.arm.urdf import parse_urdf
 from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.commission.assess.forces import NEVER_N
-from torquewatch.monitor.commission.calibrate.trial import RUN_IN_S
 from torquewatch.monitor.core import Monitor
 from torquewatch.monitor.events.places import allowance, title
 from torquewatch.monitor.setup.bounds import TooLooseError, bounds_for
@@ -47,6 +46,9 @@ from torquewatch.records import (
 LEAST_PIECE_S = 2.0
 # Causes that come this close together are one stop, as in shadow mode.
 ONE_STOP_S = 0.5
+# Only the calibration in force goes on from a checkpoint. The candidate starts afresh in mid-work,
+# and for this long may stop for a force that it would have followed from its rise.
+RUN_IN_S = 0.5
 RESET_EVERY = 100  # samples
 LISTED_STOPS = 20
 NOTABLY_MORE = 1.1
@@ -172,7 +174,6 @@ def _try(
             end_s = last_s if event.end_s is None else event.end_s
             start_s, end_s = (seconds + max(t - first_s, 0.0) for t in (event.start_s, end_s))
             stop = _Stop(start_s, end_s, event.message)
-            # Only the calibration in force goes on from the checkpoint.
             is_running_in = others is not None and start_s < seconds + RUN_IN_S
             if is_running_in and not any(map(stop.meets, others or ())):
                 continue

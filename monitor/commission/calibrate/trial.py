@@ -20,8 +20,6 @@ from torquewatch.records import Array, Event, EventKind, Recording
 
 # The monitor has found its load and its friction by then.
 LEAD_IN_S = 40.0
-# A recording may begin inside an expected force. Having missed its rise, the monitor may stop.
-RUN_IN_S = 0.5
 PUSHES, PUSHES_APART_S, PUSH_N_S = 60, 2.0, 200.0
 # A fault of the data is no matter of the calibration.
 NO_STOPS = (EventKind.CONTACT, EventKind.FAULT)
@@ -81,8 +79,7 @@ def tried(
             events = {event.number: event for event in monitor.take_events()}
             t, share = np.hstack(shares)
             for event in events.values():
-                is_running_in = 0 <= event.start_s - log.t[0] < RUN_IN_S
-                if event.number > earlier and event.kind not in NO_STOPS and not is_running_in:
+                if event.number > earlier and event.kind not in NO_STOPS:
                     during = (t >= event.start_s) & (t <= (event.end_s or np.inf))
                     trial.stops.append(Stop(log, event, share[during].max(initial=0.0)))
     order = {id(log): index for index, log in enumerate(recordings)}
