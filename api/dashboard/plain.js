@@ -2,13 +2,14 @@
 // reads the page can reach neither, so they are put in the page's words here, as they come in.
 
 // The fields that hold the service's own sentences. What a user has typed is in none of them.
-const SENTENCES = ["detail", "message", "advice", "reason", "refusal", "trouble", "store_problem", "warning", "warnings", "at_once", "not_ready"];
+const SENTENCES = ["detail", "message", "advice", "reason", "refusal", "trouble", "store_problem", "warning", "warnings", "at_once", "not_ready", "sentence", "objection"];
 const FILES = { db: "the database", mcap: "the recording", part: "the recording", json: "the stored file", toml: "the settings" };
 const PATH = new RegExp(String.raw`(?<=^|[\s(])(?:/[^:\n]*?|[^\s:]*/)?[^\s/:]+\.(${Object.keys(FILES).join("|")})\b`, "g");
 const SETTING = / \([a-z_]+\.[a-z_]+\)/g;
 const COMMAND = /`|(^|\s)--[a-z]/;
 const REWORDED = [
   [/needs [a-z_]+\.[a-z_]+/, "needs a change of the settings"],
+  [/[a-z_]+\.[a-z_]+ allows/, "the settings allow"],
   [/use `torquewatch reset --accept-clock`/, "press “Accept the clock”"],
   [/([Ss])tart `torquewatch run` again,? with it as --calibration/, "$1tart the watcher again with it"],
 ];

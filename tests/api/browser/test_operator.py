@@ -114,6 +114,7 @@ def test_the_page_shows_no_path_of_the_gateway_and_no_command(page):
         "It has none. Make one with `torquewatch calibrate`.": "It has none.",
         "Remove its cause. Or raise --max-force.": "Remove its cause.",
         "No. state/adjustments.json: cannot write.": "No. The stored file: cannot write.",
+        "No: detection.max_threshold_scale allows 3.": "No: the settings allow 3.",
         "It lasts at most 3 s (recovery.max_s).": "It lasts at most 3 s.",
     }
     assert page.evaluate(PLAIN, list(texts)) == list(texts.values())
