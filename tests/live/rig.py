@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sqlite3
+import ssl
 import subprocess
 import sys
 import threading
@@ -20,13 +21,17 @@ ROOT = Path(__file__).parents[2]
 # Only a failing test waits this long.
 PATIENCE_S = 40
 TOKEN = "a-token-for-tests"
+# Each client would otherwise read all the public certificates, which takes longer than most tests.
+TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def until(condition, what="the condition"):
-    deadline = time.monotonic() + PATIENCE_S
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited_s = time.monotonic() - began
+        assert waited_s < PATIENCE_S, f"gave up waiting for {what}"
+        # Most conditions cost a request, and take the processor from what is waited for.
+        time.sleep(min(0.01 + waited_s / 20, 0.05))
     return result
 
 
@@ -37,6 +42,7 @@ def free_port():
 
 def client_of(address, **options):
     headers = {"authorization": f"Bearer {TOKEN}"}
+    options.setdefault("verify", TRUSTS_NOBODY)
     return httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=90, **options)
 
 
