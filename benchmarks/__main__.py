@@ -4,6 +4,7 @@ from benchmarks import (
     clamps,
     contacts,
     detection,
+    early_warnings,
     endurance,
     full_bus,
     jobs,
@@ -24,6 +25,7 @@ stopping_force.main()
 production.main()
 jobs.main()
 calibrating.main()
+early_warnings.main()
 contacts.main()
 clamps.main()
 endurance.main()
