@@ -138,8 +138,10 @@ def test_a_dead_output_is_a_fault_on_the_others(make_cell, failure):
         assert not any(cell.permits.next(20))
         assert cell.command("reset").returncode == 1
         cell.wait_for_event("stop_output", having="halt_s")
+        stopped = len(cell.permits.heard)
         assert cell.command("recover").returncode == 0
-        cell.permits.wait_for(True)
+        # The arm may move too fast for a recovery, and end it, before the command has returned.
+        until(lambda: any(message["permit"] for message in cell.permits.heard[stopped:]))
 
 
 @pytest.mark.parametrize("step_s", [3600, -3600])
