@@ -8,6 +8,7 @@ import pytest
 from tests.monitor.permit.cell import HIT_NM, Cell, watching
 from torquewatch.link import NEWER_STOP
 from torquewatch.records import Notice, NoticeKind, time_of
+from torquewatch.watcher.senders import Sender
 
 
 def test_waiting_for_the_first_sample_is_no_fault_and_no_permit():
@@ -25,6 +26,14 @@ def test_what_a_source_says_reaches_the_monitor():
     early.queue.append(Notice(NoticeKind.DRIVE_FAULT))
     late.queue.append(Notice(NoticeKind.SOURCE_FAULT))
     assert (early.run(0.01), late.run(0.01)) == (["drive"], ["source"])
+
+
+def test_a_signal_is_heard_as_the_sources_own():
+    cell, signal = watching(), Notice(NoticeKind.PROFILE_SIGNAL, value=0)
+    cell.queue.append(signal)
+    assert cell.run(0.01) == []
+    assert signal in cell.inputs
+    assert cell.watcher.senders.values == {(Sender.SOURCE, signal.kind): 0}
 
 
 def test_it_arms_soon_after_data_comes_but_not_on_what_waited_before_its_start():

@@ -189,7 +189,7 @@ def test_only_drift_and_a_restart_are_forgiven(sent_at, late_s):
     assert max(last_s, 0) == pytest.approx(late_s, rel=2e-3, abs=1e-5)
 
 
-@pytest.mark.parametrize("t", [math.nan, math.inf, -1e13])
+@pytest.mark.parametrize("t", [math.nan, math.inf, -1e13, 1e13])
 def test_a_time_that_is_unusable_leaves_the_lag_alone(t):
     lag = Lag(0.0)
     assert [lag.of(*pair) for pair in [(5, 0), (t, 1), (6, 2)]] == [0, 0, 1]
