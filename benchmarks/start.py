@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.latency import PATIENCE_S, SENDER, datagrams, round_trips
 from benchmarks.release import ROOT, checked_out
-from benchmarks.running import Running, free_port
+from benchmarks.running import Running, free_port, same_priority
 from benchmarks.workload import PERIOD_S, Workload
 
 ROUNDS = 5
@@ -48,7 +48,8 @@ def first_monitor() -> None:
 def one_run(work: Workload, tree: Path, seconds: float) -> list[float]:
     port, stream = free_port(), datagrams(work)
     with contextlib.closing(Running(work, f"udp://127.0.0.1:{port}", tree=tree)) as run:
-        permitted_s = run.start_s + until_permitted(stream, port, run.permits)
+        with same_priority():
+            permitted_s = run.start_s + until_permitted(stream, port, run.permits)
         trips_us = np.quantile(round_trips(stream, port, run.permits, seconds), [0.5, 0.99]) * 1e6
         sizes = run.resident_mb, run.service_mb
         starts_ms = run.start_s * 1000, permitted_s * 1000
