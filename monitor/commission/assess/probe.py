@@ -56,7 +56,7 @@ class Probe:
                 for start, end in pairwise(ends)
             ]
             for k, lever in enumerate(per_newton):
-                self._twin.state.memory[:] = memory
+                self._twin.state.memory[: len(memory)] = memory
                 found[ramp, k] = self._request_s(parts, lever) - ahead.t[0]
         return found
 
