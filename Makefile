@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 ON_TWO_CORES := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Being nice is not enough, since the previews that the live tests wait for are as nice as can be.
+GIVING_WAY := chrt --idle 0
 export OPENBLAS_NUM_THREADS ?= 1
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,15 +28,15 @@ test-api: $(READY)
 
 # In one process, as they share a simulated shift and its calibration.
 test-production: $(READY)
-	nice -n 19 $(BIN)/pytest -m "not recordings" tests/production
+	$(GIVING_WAY) $(BIN)/pytest -m "not recordings" tests/production
 
 test-offline: $(READY)
-	nice -n 19 $(BIN)/pytest -m "not recordings" $(ON_TWO_CORES) \
+	$(GIVING_WAY) $(BIN)/pytest -m "not recordings" $(ON_TWO_CORES) \
 		$(addprefix --ignore tests/,live released api production)
 
 # Coverage cannot see into compiled code, so this runs the same source as plain Python.
 test-permit: $(READY)
-	nice -n 19 $(BIN)/coverage run -m pytest --interpreted tests/monitor/permit \
+	$(GIVING_WAY) $(BIN)/coverage run -m pytest --interpreted tests/monitor/permit \
 		--ignore tests/monitor/permit/test_any_order.py
 	$(BIN)/coverage report
 

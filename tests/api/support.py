@@ -79,7 +79,7 @@ class Demo:
 
     def __init__(self, folder, settings):
         (folder / "demo.toml").write_text(settings)
-        words = ["demo", "--port", "0", "--seconds", "600", "--config", folder / "demo.toml"]
+        words = ["demo", "--port", "0", "--seconds", "1800", "--config", folder / "demo.toml"]
         self.output = folder / "output.txt"
         with self.output.open("w") as output:
             self.process = subprocess.Popen(
