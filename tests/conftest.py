@@ -1,4 +1,5 @@
 import copy
+import fcntl
 import functools
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from hypothesis import settings
 
 from tests.interpreted import interpreted
 from tests.support import write_log
-from torquewatch import Monitor, Settings, calibrate, load_robot
+from torquewatch import Monitor, Settings, calibrate, load_calibration, load_robot
 from torquewatch.config.robots import read_urdf
 from torquewatch.hardware.sim.arm import SimulatedArm
 from torquewatch.monitor.build import library
@@ -100,12 +101,18 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def calibrated_on(data):
-    """A real arm's calibration, by its folder. It is made once."""
+def calibrated_on(data, tmp_path_factory, worker_id):
+    """A real arm's calibration, by its folder. It is made once, by whichever process asks first."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
 
     @functools.cache
     def calibration(folder):
         logs = sorted((data / folder).glob("calibrate*.csv"))
-        return calibrate(logs, data / folder / "robot.urdf")
+        with (shared / f"{folder}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (saved := shared / f"{folder}.json").exists():
+                calibrate(logs, data / folder / "robot.urdf").save(saved)
+        return load_calibration(saved)
 
     return calibration
