@@ -9,7 +9,7 @@ export OPENBLAS_NUM_THREADS ?= 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-live test-api test-production test-offline test-permit test-recordings
-.PHONY: test-lowest
+.PHONY: test-devices test-lowest
 .PHONY: mutants lint bench kills vcan fastdds arm wheel-check wheelhouse lock
 
 demo: $(READY)
@@ -18,7 +18,7 @@ demo: $(READY)
 # Tests of real processes mostly wait. The others compute, and give way to them.
 test: $(READY)
 	@$(MAKE) --no-print-directory --jobs 4 --keep-going --output-sync \
-		test-live test-api test-production test-offline test-permit
+		test-live test-api test-production test-offline test-devices test-permit
 
 test-live: $(READY)
 	$(BIN)/pytest tests/live tests/released
@@ -32,7 +32,11 @@ test-production: $(READY)
 
 test-offline: $(READY)
 	$(GIVING_WAY) $(BIN)/pytest -m "not recordings" $(ON_TWO_CORES) \
-		$(addprefix --ignore tests/,live released api production)
+		$(addprefix --ignore tests/,live released api production hardware safety)
+
+# Some of these time a mock by the clock, so they must not starve.
+test-devices: $(READY)
+	nice -n 19 $(BIN)/pytest -m "not recordings" tests/hardware tests/safety
 
 # Coverage cannot see into compiled code, so this runs the same source as plain Python.
 test-permit: $(READY)
