@@ -1,6 +1,5 @@
 """The parts of a running service, as its routes see them."""
 
-import hashlib
 from dataclasses import dataclass
 
 import msgspec
@@ -13,6 +12,7 @@ from torquewatch.api.preview.worker import Worker
 from torquewatch.api.recording.black_box import BlackBox
 from torquewatch.api.recording.calibrations import Calibrations
 from torquewatch.api.store.database import Database
+from torquewatch.digests import sha256_of
 from torquewatch.link import CalibrationFacts, RunInfo
 
 
@@ -40,4 +40,4 @@ class Parts:
         text = msgspec.json.encode(
             [self.info.arm.checksum, self.calibration.checksum, changeable], order="sorted"
         )
-        return hashlib.sha256(text).hexdigest()[:8]
+        return sha256_of(text)[:8]

@@ -1,6 +1,5 @@
 """Routes for thresholds and profiles."""
 
-import hashlib
 from dataclasses import asdict
 from typing import Annotated
 
@@ -23,6 +22,7 @@ from torquewatch.api.parts import Parts
 from torquewatch.config.adjustments import under_profile
 from torquewatch.config.checks import suggest
 from torquewatch.config.settings import Profile
+from torquewatch.digests import sha256_of
 from torquewatch.link import OUTDATED, Status
 from torquewatch.records import Notice, NoticeKind, ThresholdSet
 
@@ -33,7 +33,7 @@ router = APIRouter(prefix="/v1", tags=["thresholds"])
 
 
 def _tag(status: Status) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(status.thresholds, order="sorted")).hexdigest()
+    digest = sha256_of(msgspec.json.encode(status.thresholds, order="sorted"))
     return f'"{status.adjustments.revision}-{digest[:8]}"'
 
 

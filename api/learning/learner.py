@@ -5,7 +5,6 @@ The watcher has no part in this, and knows nothing of it until the candidate is 
 
 import asyncio
 import contextlib
-import hashlib
 import math
 import time
 from collections.abc import Callable
@@ -35,6 +34,7 @@ from torquewatch.config.learning import (
     StoredLearning,
     deciding,
 )
+from torquewatch.digests import sha256_of
 from torquewatch.errors import InputError
 from torquewatch.link import Chunk, RunInfo, Status
 
@@ -216,7 +216,7 @@ class Learner:
         status = self._status
         given = deciding(self._info.settings), status.adjustments.model_hash, status.thresholds
         text = msgspec.json.encode([checksum, *given], order="sorted")
-        return hashlib.sha256(text).hexdigest()[:16]
+        return sha256_of(text)[:16]
 
     def _objection(self, comparison: Comparison) -> str | None:
         if (status := self._downlink.last_status) is None:
