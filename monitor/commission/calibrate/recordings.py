@@ -102,11 +102,10 @@ def calibrate_recordings(
     nominal = nominal_model(robot, settings)
     given = in_own_order(recordings)
     separated = separated or separate_work(given, nominal, settings)
-    recordings = separated.recordings
     work = msgspec.structs.replace(separated.work, taught=list(taught))
-    has_velocity = all(recording.dq is not None for recording in recordings)
-    measured = _fit(recordings, nominal, estimate_velocity=False) if has_velocity else None
-    estimated = _fit([replace(one, dq=None) for one in recordings], nominal, estimate_velocity=True)
+    has_velocity = all(recording.dq is not None for recording in given)
+    measured = _fit(separated, nominal, estimate_velocity=False) if has_velocity else None
+    estimated = _fit(separated, nominal, estimate_velocity=True)
     if measured and _error_ratio(estimated, measured) < CLEARLY_QUIETER:
         measured = None
     if separated.has_work:
@@ -168,13 +167,16 @@ def _rehearsed(
     return msgspec.structs.replace(rehearsal.calibration, report=report, **{tuned: tuning})
 
 
-def _fit(recordings: Sequence[Recording], nominal: Model, *, estimate_velocity: bool) -> _Fit:
+def _fit(separated: Separated, nominal: Model, *, estimate_velocity: bool) -> _Fit:
+    recordings = [
+        replace(one, dq=None) if estimate_velocity else one for one in separated.recordings
+    ]
     surveys = survey(recordings, nominal, estimate_velocity)
     folds = deal(surveys, estimate_velocity)
     stretches = [stretch for fold in folds for stretch in fold]
     motion = describe_motion(stretches, nominal)
     prior = replace(nominal, velocity_noise=motion.velocity_noise)
-    model, others = identify(folds, prior, motion.moved)
+    model, others = identify(folds, prior, motion.moved, separated.carried)
     wander = wander_of(stretches, model)
     model, *others = (replace(one, wander=wander) for one in (model, *others))
     left_out = list(zip(folds, others, strict=True))

@@ -21,7 +21,7 @@ from torquewatch.monitor.commission.calibrate.places import (
 )
 from torquewatch.monitor.commission.calibrate.rough import Bins
 from torquewatch.monitor.commission.calibrate.route import Route
-from torquewatch.monitor.commission.fitting.stretches import Stretch
+from torquewatch.monitor.commission.fitting.stretches import Carried, Stretch
 from torquewatch.monitor.kernel.motion import MOVING_RAD_S, UNDER_WAY_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask, Payload, Recording
@@ -35,8 +35,8 @@ USUAL_SHARE = 0.6
 
 def take_off_loads(
     wholes: Sequence[Stretch], bins: Bins, loads: Loads | None, route: Route, nominal: Model
-) -> tuple[list[Recording], LearnedWork, list[str]]:
-    """Return the recordings with their handovers marked, what was learned, and warnings."""
+) -> tuple[list[Recording], list[Carried], LearnedWork, list[str]]:
+    """Return the recordings with their handovers marked, their loads, the work and warnings."""
     robot, signals = nominal.robot, [whole.recording.payload_kg for whole in wholes]
     is_told = any(kg is not None for kg in signals)
     declared = robot.about_tip(Payload(1.0, nominal.payload.centre_m))[1:]
@@ -62,15 +62,16 @@ def take_off_loads(
         x, y, z = (robot.tip_in_last[:3, :3].T @ loads.centre).round(3).tolist()
         work = LearnedWork(centre_m=(x, y, z), loads=stations, signalled=errors)
         warnings = [] if is_told else _warnings_on(loads, stations)
+    per_kg = point_mass(1.0, robot.tip_in_last[:3, 3] + centre)
     recordings = [
-        marked(_unloaded(whole, nominal, centre, own), rows)
+        marked(_unloaded(whole, nominal, per_kg, own), rows)
         for whole, own, rows in zip(wholes, held, unsure, strict=True)
     ]
-    return recordings, work, warnings
+    return recordings, [Carried(per_kg, own[:, 0].copy()) for own in held], work, warnings
 
 
-def _unloaded(whole: Stretch, nominal: Model, centre: Array, held: Array) -> Recording:
-    """`held` is each sample's mass at the `centre`, and the first moment that it has besides."""
+def _unloaded(whole: Stretch, nominal: Model, per_kg: Array, held: Array) -> Recording:
+    """`held` is each sample's mass of the load `per_kg`, and the first moment that it has besides."""
     robot, recording = nominal.robot, replace(whole.recording, payload_kg=None)
     if not held.any():
         return recording
@@ -82,7 +83,7 @@ def _unloaded(whole: Stretch, nominal: Model, centre: Array, held: Array) -> Rec
             whole.trace(model, default_thresholds(robot), "predicted")["predicted"]
         )
 
-    units = [point_mass(1.0, robot.tip_in_last[:3, 3] + centre), *robot.load_basis.T[1:]]
+    units = [per_kg, *robot.load_basis.T[1:]]
     bare, tau = predicted(np.zeros(10)), recording.tau.copy()
     for k in np.flatnonzero(held.any(axis=0)):
         tau -= held[:, [k]] * (predicted(units[k]) - bare)

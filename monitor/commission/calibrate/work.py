@@ -23,7 +23,13 @@ from torquewatch.monitor.commission.calibrate.rough import RoughModel, bins_of
 from torquewatch.monitor.commission.calibrate.route import Route
 from torquewatch.monitor.commission.calibrate.stations import take_off_loads
 from torquewatch.monitor.commission.calibrate.touches import find_touches, labelled
-from torquewatch.monitor.commission.fitting.stretches import AFTER_S, BEFORE_S, Stretch, survey
+from torquewatch.monitor.commission.fitting.stretches import (
+    AFTER_S,
+    BEFORE_S,
+    Carried,
+    Stretch,
+    survey,
+)
 from torquewatch.records import Mask, Recording
 
 ROUNDS = 3
@@ -40,6 +46,7 @@ class Separated:
 
     unmarked: list[Recording]
     recordings: list[Recording]
+    carried: list[Carried]
     work: LearnedWork
     touches: list[Touch]
     warnings: list[str]
@@ -63,7 +70,7 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     moves = weigh_moves(bins, nominal) if settings.work.stations else None
     # Work that fills most of the time would pass for the arm's own, so it is left out first.
     loads, worked = _loads_and_forces(moves, route, wholes, nominal) if moves else (None, [])
-    recordings, work, warnings = take_off_loads(wholes, bins, loads, route, nominal)
+    recordings, carried, work, warnings = take_off_loads(wholes, bins, loads, route, nominal)
     unmarked = [replace(log, contact=own) for log, own in zip(recordings, labels, strict=True)]
     recordings = list(map(marked, recordings, worked)) if worked else recordings
     touches, fainter = find_touches(recordings, nominal, route, remembers=settings.work.stations)
@@ -71,7 +78,8 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     bare = labelled(list(map(marked, recordings, fainter)), touches)
     bare = list(map(_without_slivers, bare, labels)) if has_work else bare
     forced = float(np.concatenate(worked).mean()) if worked else 0.0
-    return Separated(labelled(unmarked, touches), bare, work, touches, warnings, has_work, forced)
+    unmarked = labelled(unmarked, touches)
+    return Separated(unmarked, bare, carried, work, touches, warnings, has_work, forced)
 
 
 def _loads_and_forces(

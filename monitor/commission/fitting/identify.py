@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.fitting.physical import made_physical, nearest_physical
 from torquewatch.monitor.commission.fitting.ripple import ripple_frequency
-from torquewatch.monitor.commission.fitting.stretches import Fold, Stretch
+from torquewatch.monitor.commission.fitting.stretches import Carried, Fold, Stretch
 from torquewatch.monitor.kernel.estimate.drive import FIRST_RIPPLE, LOAD_RIPPLE_TERMS, TERMS, Term
 from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.defaults import default_thresholds
@@ -60,14 +60,19 @@ class Evidence:
         return Evidence(self.products + other.products, self.seconds + other.seconds)
 
 
-def identify(folds: Sequence[Fold], prior: Model, moved: Mask) -> tuple[Model, list[Model]]:
-    """Return the model fitted to all folds, and for each fold one fitted without it."""
+def identify(
+    folds: Sequence[Fold], prior: Model, moved: Mask, carried: Sequence[Carried] = ()
+) -> tuple[Model, list[Model]]:
+    """Return the model fitted to all folds, and for each fold one fitted without it.
+
+    The weight of what was `carried` is no longer in the torques, but the friction that it caused is.
+    """
     stretches = [stretch for fold in folds for stretch in fold]
     # Some drive terms depend on the rigid model, and ripple shows only in a good fit's error.
-    rough = _solve(_evidence(stretches, prior), prior, moved)
+    rough = _solve(_evidence(stretches, prior, carried), prior, moved)
     rough = replace(rough, ripple_per_rad=_ripple(stretches, rough))
     prior = replace(prior, ripple_per_rad=rough.ripple_per_rad)
-    parts = [_evidence(fold, rough) for fold in folds]
+    parts = [_evidence(fold, rough, carried) for fold in folds]
 
     def without(left_out: Evidence | None) -> Model:
         first, *others = (part for part in parts if part is not left_out)
@@ -76,12 +81,12 @@ def identify(folds: Sequence[Fold], prior: Model, moved: Mask) -> tuple[Model, l
     return without(None), [without(part) for part in parts]
 
 
-def _evidence(stretches: Sequence[Stretch], model: Model) -> Evidence:
+def _evidence(stretches: Sequence[Stretch], model: Model, carried: Sequence[Carried]) -> Evidence:
     n, thresholds = model.robot.n, default_thresholds(model.robot)
     width = 10 * n + TERMS + 1
     products, seconds = np.zeros((n, width, width)), np.zeros(n)
     for stretch in stretches:
-        seen = stretch.trace(model, thresholds, "dt", "q", "dq", "tau", "terms")
+        seen = stretch.trace(model, thresholds, "dt", "q", "dq", "tau", "terms", carried=carried)
         dt = stretch.bins(seen["dt"])
         duration = dt.sum(axis=1)
         share = dt / np.maximum(duration, 1e-12)[:, None]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +19,7 @@ from torquewatch.monitor.permit.causes import Cause
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.monitor.setup.packing import packed_setup
 from torquewatch.records import Array, Mask, Recording
+from torquewatch.signals import PAYLOAD_STEP_KG
 
 MIN_USABLE_S = 2.0
 # Force starts before a label does and rings on after it. Between close contacts the guards
@@ -31,6 +34,13 @@ LEAD_IN_S = 2.0
 BIN_S = 0.01
 
 DATA_FAULTS = sum(1 << cause for cause in range(Cause.NON_FINITE, Cause.ENCODER_JUMP + 1))
+
+
+class Carried(NamedTuple):
+    """A load that has been taken off the torques: its (10,) parameters for 1 kg, and its masses."""
+
+    per_kg: Array
+    kg: Array
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,15 @@ class Stretch:
     estimate_velocity: bool
     start: tuple[int, int] = (0, 0)
 
-    def trace(self, model: Model, thresholds: Thresholds, *names: str) -> dict[str, Array]:
-        return trace(self.recording, model, thresholds, self.estimate_velocity, names)
+    def trace(
+        self, model: Model, thresholds: Thresholds, *names: str, carried: Sequence[Carried] = ()
+    ) -> dict[str, Array]:
+        """With what each recording `carried`, the model carries that again."""
+        load = None
+        if carried:
+            (per_kg, kg), first = carried[self.start[0]], self.start[1] - self.usable.argmax()
+            load = Carried(per_kg, kg[first : first + len(self.recording)])
+        return trace(self.recording, model, thresholds, self.estimate_velocity, names, load)
 
     def bins(self, values: Array) -> Array:
         """Return the samples of each wholly usable bin, (bins, stride, ...)."""
@@ -182,6 +199,7 @@ def trace(
     thresholds: Thresholds,
     estimate_velocity: bool,
     names: Iterable[str],
+    load: Carried | None = None,
 ) -> dict[str, Array]:
     """Return signals of the very kernel that will watch the arm, one row per sample."""
     engine = Engine(
@@ -193,10 +211,15 @@ def trace(
         name: np.empty((len(recording), *shape[:-1], n) if shape else len(recording))
         for name, shape in shapes.items()
     }
-    for signals in engine.feed(recording, traced=True, skips_contacts=True):
-        engine.take_entries()
-        for name, shape in shapes.items():
-            values = signals[name]
-            traced[name][at : at + len(signals)] = values[..., :n] if shape else values
-        at += len(signals)
+    steps = np.flatnonzero(np.abs(np.diff(load.kg)) >= PAYLOAD_STEP_KG) + 1 if load else ()
+    for first, end in pairwise([0, *steps, len(recording)]):
+        if load:
+            engine.setup.arm.held_per_kg[:] = load.per_kg
+            engine.state.links.held_kg = load.kg[first]
+        for signals in engine.feed(recording[first:end], traced=True, skips_contacts=True):
+            engine.take_entries()
+            for name, shape in shapes.items():
+                values = signals[name]
+                traced[name][at : at + len(signals)] = values[..., :n] if shape else values
+            at += len(signals)
     return traced

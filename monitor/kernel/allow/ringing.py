@@ -56,9 +56,10 @@ def allow_ringing(
             residual, threshold = observer.residual[band, j], thresholds.collision[band, j]
             up = swings.up[band, j] = larger(residual, fade * swings.up[band, j])
             down = swings.down[band, j] = larger(-residual, fade * swings.down[band, j])
-            swing = SWING_FACTOR * (down if residual > 0 else up)
-            light = thresholds.contact[band, j]
-            if swing > light and is_at_work:
-                thresholds.contact[band, j] = min(swing, MOST_SWING_FACTOR * light)
+            swing = min(
+                SWING_FACTOR * (down if residual > 0 else up), MOST_SWING_FACTOR * threshold
+            )
+            if swing > thresholds.contact[band, j] and is_at_work:
+                thresholds.contact[band, j] = swing
             if swing > threshold:
-                thresholds.collision[band, j] = min(swing, MOST_SWING_FACTOR * threshold)
+                thresholds.collision[band, j] = swing
