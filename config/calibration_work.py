@@ -87,11 +87,12 @@ class Effort(Station, frozen=True, kw_only=True):
     cells: list[Cell]
 
 
-class Taught(Part, frozen=True, kw_only=True):
-    """Each of `torques` is allowed by an amount between its `low` and its `high`.
+class Taught(Part, frozen=True, kw_only=True, omit_defaults=True):
+    """A false stop that is allowed for by its `cells`, which lie within its `region`.
+
+    Older calibrations have one set of columns for the whole region, as a `Cell` has them.
 
     Attributes:
-        heading: the direction of travel, in joint positions. It is zero for an arm at rest.
         force_n: the least force that the allowed torques amount to.
     """
 
@@ -99,11 +100,12 @@ class Taught(Part, frozen=True, kw_only=True):
     recording: str
     t_s: float
     region: Region
-    heading: Values
-    torques: Annotated[list[Values], Meta(min_length=1, max_length=3)]
-    low: Values
-    high: Values
+    heading: Values = msgspec.field(default_factory=list)
+    torques: Annotated[list[Values], Meta(max_length=3)] = msgspec.field(default_factory=list)
+    low: Values = msgspec.field(default_factory=list)
+    high: Values = msgspec.field(default_factory=list)
     force_n: float
+    cells: list[Cell] = msgspec.field(default_factory=list)
 
 
 Known = LoadStation | PressStation | Effort | Taught

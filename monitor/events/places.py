@@ -65,7 +65,7 @@ def allowance(known: Known) -> str:
             f"The tool presses with about {math.hypot(*known.usual_n):.0f} N, and may feel "
             f"{bounds_in_words(known.expect_n)}."
         )
-    way = "one way" if any(known.heading) else "either way"
+    way = "one way" if known.cells or any(known.heading) else "either way"
     return f"A force of up to {known.force_n:.0f} N is allowed, while the arm travels {way}."
 
 

@@ -29,7 +29,7 @@ from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
 from torquewatch.monitor.setup.adjustable import most_scale
 from torquewatch.monitor.setup.in_force import InForce
 from torquewatch.monitor.setup.peak_limits import HEADROOM
-from torquewatch.monitor.setup.places import packed_bounds
+from torquewatch.monitor.setup.places import box_cell, cells_of, most_torques, packed_bounds
 from torquewatch.monitor.setup.sensitivity import Tuned, widening
 from torquewatch.records import Array, Bounds, Payload
 
@@ -39,7 +39,7 @@ JOINT_SPREAD = 2.0
 MORE_LAG_S = 0.01
 # Stored forces are rounded.
 ROUNDING = 1.05
-# `teach` makes no place that reaches this far from its centre [rad].
+# No box of a station or of an older taught place reaches this far from its centre [rad].
 MOST_REACH_RAD = 1.0
 # New places may fill this share of the poses of the work, which count as this wide at least [rad].
 MOST_FILLED, LEAST_RANGE_RAD = 0.5, 1.0
@@ -144,7 +144,7 @@ def _tolerances(model: Model, thresholds: Thresholds, least_sigma: Array) -> dic
 
 
 def _loose_places(new: InForce, basis: InForce) -> Iterator[str]:
-    """A new place may be as strong or as large as `teach` can make one, or as the old ones are."""
+    """A new place may be as strong as the ceiling and as large as a station, or as the old ones."""
     robot, ceilings = basis.model.robot, basis.ceilings
     added = [place for place in new.places if place not in basis.places]
     ceiling_n = basis.settings.detection.ceiling_n
@@ -156,7 +156,7 @@ def _loose_places(new: InForce, basis: InForce) -> Iterator[str]:
             yield f"its {name} allows {force_n:.0f} N, and the ceiling is {most_n:.0f} N"
         if isinstance(place, Taught) and force_n > ROUNDING * place.force_n + 1:
             yield f"its {name} allows {force_n:.0f} N, but is shown as {place.force_n:.0f} N"
-        if (reach_rad := max(place.region.reach)) > most_rad and not isinstance(place, Effort):
+        if (reach_rad := max(place.region.reach)) > most_rad and not cells_of(place):
             yield f"its {name} reaches {reach_rad:.1f} rad from its centre, so it is no place"
         if isinstance(place, PressStation) and math.hypot(*place.at_m) > ceilings.reach_m:
             yield f"its press acts over {ceilings.reach_m:g} m from the tip"
@@ -191,20 +191,13 @@ def _force_n(place: Known, in_force: InForce) -> float:
         return abs(place.after_kg - place.before_kg) * weight_n_kg
     if isinstance(place, PressStation):
         return float(np.abs([place.expect_n.x, place.expect_n.y, place.expect_n.z]).max())
-    boxes = place.cells if isinstance(place, Effort) else [place]
-    torques = [
-        np.array(list(itertools.product(*zip(box.low, box.high, strict=True)))) @ box.torques
-        for box in boxes
-        if box.torques
-    ]
-    return _at_reach_n(torques, robot)
+    cells = place.cells if place.cells or isinstance(place, Effort) else [box_cell(place, robot)]
+    return _at_reach_n([most_torques(cell) for cell in cells if cell.torques], robot)
 
 
 def _floor_n(work: LearnedWork, in_force: InForce) -> float:
-    cells = [*(work.floors or ()), *(cell for one in work.efforts or () for cell in one.cells)]
-    return _at_reach_n(
-        [np.array(cell.floors) for cell in cells if cell.floors], in_force.model.robot
-    )
+    floors = [np.array(cell.floors) for cell in work.floors or () if cell.floors]
+    return _at_reach_n(floors, in_force.model.robot)
 
 
 def _at_reach_n(torques: list[Array], robot: Robot) -> float:
@@ -219,6 +212,6 @@ def _filled(places: list[Known], coverage: Coverage, robot: Robot) -> float:
     shares = [
         (2 * np.array(place.region.reach) / ranges).clip(0, 1)[moved]
         for place in places
-        if not isinstance(place, Effort)
+        if not cells_of(place)
     ]
     return float(sum(map(np.prod, shares))) if moved.any() else 0.0

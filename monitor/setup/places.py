@@ -1,5 +1,6 @@
 """Fills the kernel's stations and its memory of the cycle, from a calibration and a profile."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -77,17 +78,28 @@ def packed_bounds(bounds: LoadBounds | UnsetType) -> Array:
 
 def _entries(places: list[Known], work: LearnedWork, robot: Robot) -> Iterator[_Entry]:
     for number, known in enumerate(places, 1):
-        if isinstance(known, Effort):
-            yield from (_Entry(Layer.WORK, number, cell) for cell in known.cells)
+        layer = Layer.TAUGHT if isinstance(known, Taught) else Layer.WORK
+        if cells := cells_of(known):
+            yield from (_Entry(layer, number, cell) for cell in cells)
         elif isinstance(known, PressStation | Taught):
-            layer = Layer.TAUGHT if isinstance(known, Taught) else Layer.WORK
             yield _Entry(layer, number, box_cell(known, robot), known.region.reach)
     yield from (_Entry(Layer.FLOORS, 0, cell) for cell in work.floors or ())
     yield from (_Entry(Layer.PATH, 0, cell) for cell in work.path or ())
 
 
+def cells_of(known: Known) -> list[Cell]:
+    """Picks and drops have none, and nor have the boxes of older calibrations."""
+    return known.cells if isinstance(known, Effort | Taught) else []
+
+
+def most_torques(cell: Cell) -> Array:
+    """Return the torques at the corners of its bounds."""
+    corners = itertools.product(*zip(cell.low, cell.high, strict=True))
+    return np.asarray(np.array(list(corners)) @ cell.torques)
+
+
 def box_cell(known: PressStation | Taught, robot: Robot) -> Cell:
-    """A press of an older calibration gets the torques that its force has at its centre."""
+    """A press gets the torques that its force has at its centre."""
     q = known.region.centre
     if isinstance(known, Taught):
         return Cell(

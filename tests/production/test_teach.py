@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 import torquewatch
 from tests.production.cell import CYCLE_S, Cell
 from tests.support import causes, events_in, stops, write_log
 from torquewatch import Monitor, load_calibration
 from torquewatch.cli import main
+from torquewatch.config.calibration_taught import taught_of, with_taught
 from torquewatch.hardware.sim.model import ArmModel
 from torquewatch.hardware.sim.working_arm import SNAG_AT_S, SNAG_N, SPANS_S
 from torquewatch.offline.opening import read_whole
@@ -92,6 +94,42 @@ def test_teaching_twice_adds_nothing_and_forgetting_gives_the_calibration_back(
     again = teach(snagged.arrays(), robot, taught.calibration)
     assert (again.taught, again.calibration) == ([], taught.calibration)
     assert forget(taught.calibration, [1]).checksum == found.checksum
+
+
+def pushed_at_the_snag(force_n, seed=3):
+    cell = Cell(seed)
+    cell.run_to(SNAG_AT_S)
+    cell.push(force_n, rise_s=0.03)
+    cell.run_to(PAST_S + 0.5)
+    return cell
+
+
+def as_a_box(calibration):
+    """Return it as an older release would have taught it."""
+    (place,) = taught_of(calibration)
+    cell = max(place.cells, key=lambda one: max(one.high[0], -one.low[0]))
+    box = {name: getattr(cell, name) for name in ("heading", "torques", "low", "high")}
+    return with_taught(calibration, [structs.replace(place, cells=[], **box)])
+
+
+@pytest.mark.parametrize(("older", "numbers"), [(lambda one: one, [2]), (as_a_box, [1, 2])])
+def test_another_force_at_a_taught_place_is_allowed_beside_the_first(
+    snagged, taught, robot, older, numbers
+):
+    first, across = older(taught.calibration), pushed_at_the_snag((0, 25, 0))
+    assert snagged.stops(Monitor(robot, first)) == []
+    assert causes(across.stops(Monitor(robot, first))) == ["collision"]
+    both = teach(across.arrays(), robot, first).calibration
+    assert [place.number for place in taught_of(both)] == numbers
+    assert snagged.stops(Monitor(robot, both)) == across.stops(Monitor(robot, both)) == []
+    assert pushed_at_the_snag((0, -25, 0)).stops(Monitor(robot, both))
+
+
+def test_a_snag_on_every_pass_is_one_place(robot, found):
+    cell = snagging()
+    cell.run_to(CYCLE_S + PAST_S + 0.5)
+    assert len(cell.stops(Monitor(robot, found))) == 2
+    assert len(teach(cell.arrays(), robot, found).taught) == 1
 
 
 def test_a_force_over_the_ceiling_is_refused(cell, robot, found):

@@ -14,6 +14,7 @@ from torquewatch.hardware.logs.formats import LogLike
 from torquewatch.hardware.logs.log import Log
 from torquewatch.loading import CalibrationLike, RobotLike
 from torquewatch.monitor.build.engine import Signals
+from torquewatch.monitor.commission.calibrate.cells import MOST_TAUGHT_CELLS
 from torquewatch.monitor.commission.calibrate.places import runs
 from torquewatch.monitor.commission.calibrate.snags import (
     HEADROOMS,
@@ -41,6 +42,7 @@ APART_S = 0.3
 BEGUN_SHARE, GONE_SHARE = 0.1, 0.5
 # An arm that was left with this share of its speed was halted before it had passed the snag.
 HALTED_SHARE = 0.2
+TOO_MANY = "With so many false stops, calibrate again"
 TRACED = ("t", "q", "travel", "external", "baseline", "nearness", "speed")
 
 
@@ -226,7 +228,10 @@ def _check_room(calibration: Calibration) -> None:
     work = calibration.work or LearnedWork()
     if len(work.stations) + len(work.taught) >= MAX_PLACES:
         cause = f"that would make over {MAX_PLACES - 1} stations and taught places"
-        raise TeachingRefused("teach", cause, "With so many false stops, calibrate again")
+        raise TeachingRefused("teach", cause, TOO_MANY)
+    if sum(max(len(place.cells), 1) for place in work.taught) > MOST_TAUGHT_CELLS:
+        cause = f"the taught places would take over {MOST_TAUGHT_CELLS} cells of the memory"
+        raise TeachingRefused("teach", cause, TOO_MANY)
 
 
 def _have_gone(taught_log: TaughtLog, taught: Calibration, takes_new: bool) -> bool:

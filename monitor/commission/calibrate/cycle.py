@@ -1,8 +1,7 @@
 """Learns what recurs along the arm's path.
 
-A state is the joints' positions and their direction of travel. The states of the recordings are
-covered by cells, and each pass through a cell is a visit. What shows on most visits alike is the
-work, whatever its cause. One bump is not.
+The recordings are covered by cells, and each pass through a cell is a visit. What shows on most
+visits alike is the work, whatever its cause. One bump is not.
 """
 
 import dataclasses
@@ -19,21 +18,28 @@ from torquewatch.config.calibration_work import Cell, Effort
 from torquewatch.kinematics import joint_frames
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.arm.statics import torque_per_tool_wrench
-from torquewatch.monitor.commission.calibrate.places import per_rad, region_around
-from torquewatch.monitor.commission.calibrate.snags import RESOLVED_SHARE, least_force_n
-from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, RECALL_RAD
-from torquewatch.monitor.kernel.allow.memory import MAX_CELLS
-from torquewatch.monitor.kernel.allow.places import MAX_PLACES
+from torquewatch.monitor.commission.calibrate.cells import (
+    APART_S,
+    LEARNED_RAD,
+    MOST_LEARNED_CELLS,
+    MOST_PATH_CELLS,
+    RESOLVED_SHARE,
+    SPACING_RAD,
+    Cover,
+    allowing,
+    cell_at,
+    least_force_n,
+    states_of,
+)
+from torquewatch.monitor.commission.calibrate.places import region_around
+from torquewatch.monitor.kernel.allow.constants import RECALL_RAD
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.records import Array, Mask
 
 STEP_S = 0.03
-# Cells lie this far apart, and each learns from twice as far, so that a touch-up does not matter.
-SPACING_RAD, LEARNED_RAD = 0.07, 0.15
-# Those that only mark the path are as far apart as they can be.
+# Cells that only mark the path are as far apart as they can be.
 PATH_SPACING_RAD = 0.1
-APART_S = 0.5
 # What the thresholds were learned from stays under this share of the contact threshold.
 SHOWS_SHARE = 0.7
 # It recurs if it shows on so many visits, and on this share of them: two products may take turns.
@@ -47,7 +53,6 @@ HEADROOM, FLOOR_HEADROOM = 1.25, 1.8
 # A force may act this share of itself to any side, on a tool that is this share of the reach long.
 # While the arm all but stands, stiction hides that in most cycles.
 SIDE_SHARE, TOOL_SHARE = 0.12, 0.15
-MOST_COLUMNS = 3
 # Motion is a cycle if it spends this share of its time where it has been before.
 CYCLIC_SHARE = 0.8
 # For people: a force under so many contact thresholds is slight, and one within this is a press.
@@ -80,33 +85,14 @@ class Path:
         return Path(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def states_of(model: Model, q: Array, travel: Array) -> Array:
-    """Distances between them are those that the kernel measures."""
-    scaled = np.where(model.robot.wraps, np.sin(q), q / per_rad(model))
-    return np.hstack([scaled, np.cos(q[:, model.robot.wraps]), HEADING_RAD * travel])
-
-
-class Cover:
-    """The states of a path, the cells that cover them, and the visits to each."""
-
-    def __init__(self, model: Model, q: Array, travel: Array, clock_s: Array) -> None:
-        self._states, self._clock_s = states_of(model, q, travel), clock_s
-        self._tree = KDTree(self._states)
-
-    def centres(self, among: Mask, spacing: float = SPACING_RAD) -> Iterator[int]:
-        left, steps = among.copy(), np.flatnonzero(among)
-        for step in steps[np.argsort(self._states[steps, 0], kind="stable")].tolist():
-            if left[step]:
-                left[self.near(step, spacing)] = False
-                yield step
-
-    def near(self, step: int, radius: float) -> np.ndarray:
-        return np.array(self._tree.query_ball_point(self._states[step], radius, return_sorted=True))
-
-    def visits(self, step: int, radius: float = LEARNED_RAD) -> tuple[np.ndarray, np.ndarray]:
-        """Return the steps near one, and where in them each visit begins."""
-        rows = self.near(step, radius)
-        return rows, np.flatnonzero(np.diff(self._clock_s[rows], prepend=-np.inf) > APART_S)
+def _visits(
+    model: Model, path: Path, among: Mask, spacing: float = SPACING_RAD, radius: float = LEARNED_RAD
+) -> Iterator[tuple[Cell, np.ndarray, np.ndarray]]:
+    """Yield cells over these steps, the steps near each, and where in those each visit begins."""
+    cover = Cover(model, path.q, path.travel)
+    for centre in cover.centres(among, spacing):
+        rows, starts = cover.visits(centre, path.watched_s, radius)
+        yield cell_at(path.q[centre], path.travel[centre]), rows, starts
 
 
 def recurs(seen: int, visits: int) -> bool:
@@ -129,9 +115,8 @@ def _usual_visits(torque: Array, starts: np.ndarray, seen: Mask) -> Mask:
 def learn_forces(model: Model, path: Path) -> list[Cell]:
     """Return cells whose columns are the principal directions of the torque that recurs."""
     shows = np.asarray((path.peaks > SHOWS_SHARE * path.bars)[:, Band.STEADY].any(axis=1))
-    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
-    for centre in cover.centres(shows):
-        rows, starts = cover.visits(centre)
+    cells = []
+    for cell, rows, starts in _visits(model, path, shows):
         seen = np.logical_or.reduceat(shows[rows], starts)
         if not recurs(seen.sum(), len(starts)):
             continue
@@ -139,16 +124,9 @@ def learn_forces(model: Model, path: Path) -> list[Cell]:
         usual = _usual_visits(path.torque[rows] / unit, starts, seen)
         if not recurs((usual & seen).sum(), len(starts)):
             continue
-        torque = path.torque[rows[np.repeat(usual, np.diff(starts, append=len(rows)))]] / unit
-        directions = np.linalg.eigh(torque.T @ torque)[1].T[::-1][:MOST_COLUMNS]
-        amounts = HEADROOM * torque @ directions.T
-        cell = replace(
-            _cell_at(path, centre, int((usual & seen).sum()), len(starts)),
-            torques=(directions * unit).round(3).tolist(),
-            low=amounts.min(axis=0, initial=0.0).round(2).tolist(),
-            high=amounts.max(axis=0, initial=0.0).round(2).tolist(),
-        )
-        cells.append(cell)
+        torque = path.torque[rows[np.repeat(usual, np.diff(starts, append=len(rows)))]]
+        counted = replace(cell, seen=int((usual & seen).sum()), visits=len(starts))
+        cells.append(allowing(counted, torque, unit, HEADROOM))
     return _most_seen(cells)
 
 
@@ -176,17 +154,16 @@ def learn_floors(model: Model, path: Path) -> list[Cell]:
     The worst visit is left out, as it may be a bump, and the next must be near the third.
     """
     shows = np.asarray((path.peaks > SHOWS_SHARE * path.bars).any(axis=(1, 2)))
-    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
-    for centre in cover.centres(shows):
-        rows, starts = cover.visits(centre)
+    cells = []
+    for cell, rows, starts in _visits(model, path, shows):
         if (seen := int(np.logical_or.reduceat(shows[rows], starts).sum())) < LEAST_SEEN:
             continue
         ranked = np.sort(np.maximum.reduceat(path.peaks[rows], starts), axis=0).astype(float)
         floors = FLOOR_HEADROOM * np.minimum(ranked[-2], HEADROOM * ranked[-LEAST_SEEN])
         floors *= floors > FLOOR_HEADROOM * SHOWS_SHARE * path.bars[rows].min(axis=0)
         if floors.any():
-            cell = _cell_at(path, centre, seen, len(starts))
-            cells.append(replace(cell, floors=floors.round(2).tolist()))
+            counted = replace(cell, seen=seen, visits=len(starts))
+            cells.append(replace(counted, floors=floors.round(2).tolist()))
     return _most_seen(cells)
 
 
@@ -206,23 +183,16 @@ def stray_peaks(model: Model, path: Path, floors: Sequence[Cell]) -> Array:
 
 def learn_path(model: Model, path: Path) -> list[Cell]:
     """Return cells over the places that the arm comes back to, if it mostly stays on those."""
-    cover, cells = Cover(model, path.q, path.travel, path.watched_s), []
-    is_covered = np.zeros(len(path.q), dtype=bool)
-    for centre in cover.centres(~is_covered, PATH_SPACING_RAD):
-        rows, starts = cover.visits(centre, PATH_SPACING_RAD)
+    cells, is_covered = [], np.zeros(len(path.q), dtype=bool)
+    for cell, rows, starts in _visits(model, path, ~is_covered, PATH_SPACING_RAD, PATH_SPACING_RAD):
         if len(starts) > 1:
-            cells.append(_cell_at(path, centre, 0, 0))
+            cells.append(cell)
             is_covered[rows] = True
-    return cells if is_covered.mean() > CYCLIC_SHARE and len(cells) <= MAX_CELLS // 2 else []
-
-
-def _cell_at(path: Path, step: int, seen: int, visits: int) -> Cell:
-    q, heading = path.q[step].round(3).tolist(), path.travel[step].round(2).tolist()
-    return Cell(q=q, heading=heading, seen=seen, visits=visits)
+    return cells if is_covered.mean() > CYCLIC_SHARE and len(cells) <= MOST_PATH_CELLS else []
 
 
 def _most_seen(cells: list[Cell]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: -cell.seen)[: (MAX_CELLS // 2 - MAX_PLACES) // 2]
+    return sorted(cells, key=lambda cell: -cell.seen)[:MOST_LEARNED_CELLS]
 
 
 def efforts_of(model: Model, cells: Sequence[Cell], unit: Array) -> list[Effort]:

@@ -39,8 +39,10 @@ from torquewatch.records import Array, Recording
 
 FROZEN_MARGIN = 2.0
 # The starts and stops at the stations are left out of the fit with the work, and no two parts are
-# the same. So thresholds widen by the share of the time that was left out, up to this.
+# the same. So the learned error grows by the share of the time that was left out, up to this.
 WORK_MARGIN = 0.2
+# The floors have room to spare, and get this share of that margin.
+FLOOR_SHARE = 0.5
 # The least contact threshold, as a share of a joint's stiction.
 WORK_STICTION = 0.7
 # Some controllers report a velocity that is noisier than their own positions imply.
@@ -195,7 +197,7 @@ def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool)
     stretches = [stretch for fold in deal(seen, estimate_velocity) for stretch in fold]
     coverage, stiction = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
     left_out = 1 - sum(one.usable_s for one in fit.surveys) / sum(one.usable_s for one in seen)
-    turns, margin = [], 1 + float(np.clip(left_out, 0, WORK_MARGIN))
+    turns, margin = [], float(np.clip(left_out, 0, WORK_MARGIN))
     for thresholds in fit.turns:
         bands = {name: _widened(band, margin, stiction) for name, band in thresholds.bands.items()}
         turns.append(msgspec.structs.replace(thresholds, bands=bands, coverage=coverage))
@@ -204,9 +206,12 @@ def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool)
 
 def _widened(band: BandTuning, margin: float, stiction: Array) -> BandTuning:
     """Work changes its pace and its loads, so no lighter touch can be told from friction."""
-    floor = np.maximum(band.contact_floor, WORK_STICTION * stiction)
-    factor = margin * (band.lone_factor or 1)
-    return msgspec.structs.replace(band, lone_factor=factor, contact_floor=floor.tolist())
+    floors = [np.maximum(band.contact_floor, WORK_STICTION * stiction), band.collision_floor]
+    contact, collision = np.multiply(floors, 1 + FLOOR_SHARE * margin).tolist()
+    slopes = {name: np.multiply(own, 1 + margin).tolist() for name, own in band.slopes.items()}
+    return msgspec.structs.replace(
+        band, slopes=slopes, contact_floor=contact, collision_floor=collision
+    )
 
 
 def _most_torque(given: Sequence[Recording], fit: _Fit) -> Array:

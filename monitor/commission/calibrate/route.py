@@ -5,13 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission.calibrate.cycle import (
-    APART_S,
-    SPACING_RAD,
-    STEP_S,
-    Cover,
-    recurs,
-)
+from torquewatch.monitor.commission.calibrate.cells import APART_S, SPACING_RAD, Cover
+from torquewatch.monitor.commission.calibrate.cycle import STEP_S, recurs
 from torquewatch.monitor.commission.fitting.stretches import Stretch
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
@@ -32,13 +27,14 @@ class Route:
         q, travel, clock_s = map(np.concatenate, zip(*parts, strict=True))
         is_step = np.diff(clock_s // STEP_S, prepend=-1) != 0
         self._steps, self._step_of = np.flatnonzero(is_step), np.cumsum(is_step) - 1
-        self._cover = Cover(nominal, q[is_step], travel[is_step], clock_s[is_step])
+        self._cover = Cover(nominal, q[is_step], travel[is_step])
+        self._clock_s = clock_s[is_step]
 
     def recurring(self, masks: Sequence[Mask]) -> list[Mask]:
         """Return all samples at the places where the masks hold on visit after visit."""
         marked = np.logical_or.reduceat(np.concatenate(masks), self._steps)
         found = np.zeros(len(marked), dtype=bool)
         for centre in self._cover.centres(marked):
-            rows, starts = self._cover.visits(centre, SPACING_RAD)
+            rows, starts = self._cover.visits(centre, self._clock_s, SPACING_RAD)
             found[rows] |= recurs(np.logical_or.reduceat(marked[rows], starts).sum(), len(starts))
         return np.split(found[self._step_of], np.cumsum(list(map(len, masks)))[:-1])

@@ -71,7 +71,7 @@ def take_off_loads(
 
 
 def _unloaded(whole: Stretch, nominal: Model, per_kg: Array, held: Array) -> Recording:
-    """`held` is each sample's mass of the load `per_kg`, and the first moment that it has besides."""
+    """`held` is each sample's mass of the load, and the first moment that it has besides."""
     robot, recording = nominal.robot, replace(whole.recording, payload_kg=None)
     if not held.any():
         return recording

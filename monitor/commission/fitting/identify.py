@@ -65,7 +65,7 @@ def identify(
 ) -> tuple[Model, list[Model]]:
     """Return the model fitted to all folds, and for each fold one fitted without it.
 
-    The weight of what was `carried` is no longer in the torques, but the friction that it caused is.
+    The torques lack the weight of what was `carried`, but not the friction that it caused.
     """
     stretches = [stretch for fold in folds for stretch in fold]
     # Some drive terms depend on the rigid model, and ripple shows only in a good fit's error.

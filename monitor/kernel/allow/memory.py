@@ -58,7 +58,7 @@ class Cells(Record):
     key: Annotated[Array, MAX_CELLS]
     layer: PerCell
     place: PerCell  # The place that people know it by.
-    is_box: PerCell  # It reaches by its own `REACH` in each joint, and not by `RECALL_RAD`.
+    is_box: PerCell  # As in older calibrations, it reaches by its own `REACH` in each joint.
     state: Annotated[Array, MAX_CELLS, 2, MAX_JOINTS]  # Positions [rad], and a heading.
     table: Annotated[Array, MAX_CELLS, BANDS, MAX_JOINTS]  # Its columns, or its floors [N m].
     bounds: Annotated[Array, MAX_CELLS, 2, 3]  # The least and the most of each column.
@@ -151,8 +151,8 @@ def recall_cells(
         elif has_profile and layer == Layer.WORK:
             continue
         elif _is_in_box(arm, cells, cell, sample, recall.heading):
-            # The newest box serves for those that it overlaps.
-            square = -1.0 * cells.place[cell]
+            # A cell serves for a box that it lies in, and the newest box for older ones.
+            square = RECALL_RAD**2 - 1e-9 * cells.place[cell]
         else:
             continue
         if square < recall.least[layer]:

@@ -54,7 +54,8 @@ def with_two_more_places(text):
     def moved(k):
         centre = [last.region.centre[0] + k, *last.region.centre[1:]]
         region = replace(last.region, centre=centre)
-        return replace(last, number=last.number + k, t_s=last.t_s + k, region=region)
+        cells = [replace(cell, q=[cell.q[0] + k, *cell.q[1:]]) for cell in last.cells]
+        return replace(last, number=last.number + k, t_s=last.t_s + k, region=region, cells=cells)
 
     return with_taught(calibration, [*taught, moved(1), moved(2)]).signed()
 
