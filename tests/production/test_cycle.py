@@ -188,6 +188,13 @@ def test_a_job_in_a_layout_of_its_own_is_learned(day, job, layout):
     assert len(events) <= 5, "Light touches are few"
 
 
+def test_friction_grows_with_the_load_that_was_carried(day):
+    """That arm's friction grows by 0.03 of its load. Its wrists bear little but the parts."""
+    calibration = calibrate(day("tending", 16, 0, 4), "ur5e", settings_from(GRIPPER))
+    drive = calibration.with_measured_velocity.dynamics.drive
+    assert np.add(drive["load"], drive["dahl_load"])[1:4] == pytest.approx(0.03, abs=0.06)
+
+
 @pytest.mark.parametrize("job", ["screws", "bar", "door"])
 def test_the_doctor_tells_work_from_a_mistake(day, job):
     def examined(log):

@@ -75,6 +75,12 @@ def test_the_same_force_at_the_same_place_stops_an_arm_that_travels_back(cell, t
     assert causes(cell.stops(Monitor(robot, taught.calibration))) == ["collision"]
 
 
+def test_a_monitor_may_start_at_any_moment_of_the_snag(snagged, taught, robot):
+    log = snagged.recording()
+    for start_s in SNAG_AT_S + np.arange(-0.3, 0.6, 0.05):
+        assert stops(events_in(log[log.t > start_s], Monitor(robot, taught.calibration))) == []
+
+
 def test_a_log_that_ends_in_the_stop_is_enough(robot, found):
     """A live arm halts at the snag, so its black box never shows the rest of the pass."""
     live, monitor = snagging(), Monitor(robot, found)

@@ -158,7 +158,7 @@ def separate(loaded: LoadedLogs) -> Separated:
 def calibrate_checked(
     loaded: LoadedLogs, checkup: Checkup | None, separated: Separated, previous: Calibration | None
 ) -> tuple[Calibration, OwnWork]:
-    given = in_own_order(loaded.recordings), loaded.robot
+    given = separated.given, loaded.robot
     taught = previous.work.taught if previous and previous.work else []
     calibration = calibrate_recordings(*given, loaded.settings, separated, taught)
     report = calibration.report

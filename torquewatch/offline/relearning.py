@@ -46,9 +46,6 @@ from torquewatch.records import (
 LEAST_PIECE_S = 2.0
 # Causes that come this close together are one stop, as in shadow mode.
 ONE_STOP_S = 0.5
-# Only the calibration in force goes on from a checkpoint. The candidate starts afresh in mid-work,
-# and for this long may stop for a force that it would have followed from its rise.
-RUN_IN_S = 0.5
 RESET_EVERY = 100  # samples
 LISTED_STOPS = 20
 NOTABLY_MORE = 1.1
@@ -106,7 +103,7 @@ def compare(
     if len(candidate) > MAX_CALIBRATION_BYTES:
         unusable = f"It is too large to be taken up in a run. {START_WITH_IT}"
     then = _try(recordings, robot, old, bounds_of(old), thresholds)
-    now = _try(recordings, robot, new, bounds, thresholds and ceilings.cut(thresholds), then.stops)
+    now = _try(recordings, robot, new, bounds, thresholds and ceilings.cut(thresholds))
     stops = sorted(_paired(then.stops, now.stops), key=lambda one: one.at_s)
     warnings = [*_warnings(then.side, now.side, stops), *_touches(new)]
     places = [f"At the {title(place)}. {allowance(place)}" for place in taken_up.places]
@@ -157,9 +154,7 @@ def _try(
     calibration: Calibration | None,
     bounds: Bounds | None,
     thresholds: ThresholdSet | None,
-    others: list[_Stop] | None = None,
 ) -> _Tried:
-    """`others` are the stops of the calibration in force, if this is the candidate."""
     forces, stops, seconds = list[Array](), list[_Stop](), 0.0
     worst_n = list[float]()
     for path in recordings:
@@ -174,9 +169,6 @@ def _try(
             end_s = last_s if event.end_s is None else event.end_s
             start_s, end_s = (seconds + max(t - first_s, 0.0) for t in (event.start_s, end_s))
             stop = _Stop(start_s, end_s, event.message)
-            is_running_in = others is not None and start_s < seconds + RUN_IN_S
-            if is_running_in and not any(map(stop.meets, others or ())):
-                continue
             if stops and stops[-1].meets(stop):
                 stops[-1].end_s = max(stops[-1].end_s, stop.end_s)
             else:

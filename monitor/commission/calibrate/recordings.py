@@ -25,7 +25,7 @@ from torquewatch.monitor.commission.calibrate.touches import labelled
 from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
 from torquewatch.monitor.commission.calibrate.wander import wander_of
-from torquewatch.monitor.commission.calibrate.work import Separated, in_own_order, separate_work
+from torquewatch.monitor.commission.calibrate.work import Separated, separate_work
 from torquewatch.monitor.commission.fitting.identify import identify
 from torquewatch.monitor.commission.fitting.stretches import (
     Stretch,
@@ -102,8 +102,8 @@ def calibrate_recordings(
     What an earlier calibration of this arm was `taught` is kept.
     """
     nominal = nominal_model(robot, settings)
-    given = in_own_order(recordings)
-    separated = separated or separate_work(given, nominal, settings)
+    separated = separated or separate_work(recordings, nominal, settings)
+    given = separated.given
     work = msgspec.structs.replace(separated.work, taught=list(taught))
     has_velocity = all(recording.dq is not None for recording in given)
     measured = _fit(separated, nominal, estimate_velocity=False) if has_velocity else None
@@ -133,19 +133,15 @@ def calibrate_recordings(
         work=msgspec.UNSET if work == LearnedWork() else work,
         report=_report(measured or estimated, nominal, settings, separated, most_torque),
     )
-    return _rehearsed(calibration, measured or estimated, given, separated, settings)
+    return _rehearsed(calibration, measured or estimated, separated, settings)
 
 
 def _rehearsed(
-    bare: Calibration,
-    fit: _Fit,
-    recordings: Sequence[Recording],
-    separated: Separated,
-    settings: Settings,
+    bare: Calibration, fit: _Fit, separated: Separated, settings: Settings
 ) -> Calibration:
     """Give it its memory, and try each fold with what the other folds have taught."""
     robot, report, suspects = fit.model.robot, bare.report, separated.touches
-    worked = [recording.contact for recording in separated.recordings]
+    recordings, worked = separated.given, [one.contact for one in separated.recordings]
     rehearsal = Rehearsal(bare, labelled(recordings, suspects), robot, settings, worked)
     tuned = "with_measured_velocity" if bare.with_measured_velocity else "with_estimated_velocity"
     turns = (
@@ -164,8 +160,7 @@ def _rehearsed(
         profiles=profiles,
         warnings=warnings,
     )
-    remembers = separated.has_work and settings.work.stations
-    tuning = rehearsal.quieted(fit.tunings[0]) if remembers else fit.tunings[0]
+    tuning = rehearsal.quieted(fit.tunings[0]) if separated.has_work else fit.tunings[0]
     return msgspec.structs.replace(rehearsal.calibration, report=report, **{tuned: tuning})
 
 
@@ -206,8 +201,9 @@ def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool)
 
 def _widened(band: BandTuning, margin: float, stiction: Array) -> BandTuning:
     """Work changes its pace and its loads, so no lighter touch can be told from friction."""
-    floors = [np.maximum(band.contact_floor, WORK_STICTION * stiction), band.collision_floor]
-    contact, collision = np.multiply(floors, 1 + FLOOR_SHARE * margin).tolist()
+    lightest = np.maximum(band.contact_floor, WORK_STICTION * stiction)
+    floors = np.array([lightest, band.collision_floor])
+    contact, collision = ((1 + FLOOR_SHARE * margin) * floors).tolist()
     slopes = {name: np.multiply(own, 1 + margin).tolist() for name, own in band.slopes.items()}
     return msgspec.structs.replace(
         band, slopes=slopes, contact_floor=contact, collision_floor=collision

@@ -14,7 +14,7 @@ from torquewatch.monitor.build.engine import Signals
 from torquewatch.monitor.commission.calibrate import cycle
 from torquewatch.monitor.commission.fitting.stretches import near_contact
 from torquewatch.monitor.core import Monitor
-from torquewatch.monitor.kernel.estimate.observer import Band
+from torquewatch.monitor.kernel.estimate.observer import BANDS, Band
 from torquewatch.records import Array, Mask, Recording
 
 # Work that is not yet remembered must not stop the arm, since a stop can change the load.
@@ -60,18 +60,21 @@ def path_of(
 
 
 def _traced(monitor: Monitor, recording: Recording, scale: float) -> list[np.ndarray]:
-    n, blocks = monitor.model.robot.n, []
-
-    names = ("q", "travel", "external", "explained")
+    count, n, at = len(recording), monitor.model.robot.n, 0
+    by_joint, by_band = np.empty((4, count, n)), np.empty((2, count, BANDS, n), "f4")
+    traced = [np.empty(count, bool), np.empty(count), *by_joint, *by_band]
 
     def keep(seen: Signals) -> None:
+        nonlocal at
         usable = (seen.settled > 0) & (seen.muted == 0) & (seen.guided == 0)
-        by_joint = (seen[name][:, :n].copy() for name in names)
+        own = (seen[name][:, :n] for name in ("q", "travel", "external", "explained"))
         peaks, bars = np.abs(seen.residual[..., :n]), seen.contact[..., :n] / scale
-        blocks.append([usable, seen.speed.copy(), *by_joint, peaks.astype("f4"), bars.astype("f4")])
+        for whole, block in zip(traced, (usable, seen.speed, *own, peaks, bars), strict=True):
+            whole[at : at + len(seen)] = block
+        at += len(seen)
 
     monitor.run(recording, keep, skips_contacts=True)
-    return list(map(np.concatenate, zip(*blocks, strict=True)))
+    return traced
 
 
 class Rehearsal:
@@ -120,6 +123,8 @@ class Rehearsal:
 
         So the level of a light touch goes above those too. That of a collision stays as it is.
         """
+        if not self._remembers:
+            return tuning
         work, bands = self.calibration.work or LearnedWork(), dict(tuning.thresholds.bands)
         peaks = cycle.stray_peaks(self._model, self._left, work.floors or ())
         for name in bands.keys() - {Band.STEADY.name.lower()}:

@@ -114,7 +114,7 @@ def _drawn_out(snag: Snag, model: Model) -> Snag:
     """Where the rest of the pass was not seen, its peak is taken to last."""
     if not snag.is_cut_short:
         return snag
-    length = np.linalg.norm(offsets(model, snag.q[-1], snag.q[0]) / per_rad(model))
+    length = float(np.linalg.norm(offsets(model, snag.q[-1], snag.q[0]) / per_rad(model)))
     ahead = np.arange(0.0, min(length, AHEAD_RAD), SPACING_RAD / 2)
     rows = np.append(np.arange(len(snag.q)), np.full(len(ahead), snag.peak))
     return replace(

@@ -136,12 +136,13 @@ def find_touches(
         halves = [[one for fold in folds[half::2] for one in fold] for half in range(2)]
         residuals = residuals_of(identify(halves, prior, motion.moved)[0], left_out)
         suspects, forced = _touched(residuals, robot, USUAL_QUANTILE)
-        touched = lone(suspects)
+        touched, faint = lone(suspects), left_out
         if is_wary and fits <= WARY_FITS:
             faint = lone(_touched(residuals, robot, USUAL_QUANTILE, WARY_SHARE)[0])
-            if not (_agree(faint, left_out) or is_too_much(faint)):
-                left_out = faint
-                continue
+        del residuals  # Two sets of them would be the peak of a long calibration's memory.
+        if not (_agree(faint, left_out) or is_too_much(faint)):
+            left_out = faint
+            continue
         if is_too_much(touched) or _agree(touched, left_out):
             break
         left_out, is_wary = touched, False
@@ -200,7 +201,7 @@ def _residual(whole: Stretch, touched: Mask, model: Model, moved: Mask) -> _Resi
     dt = whole.all_bins(traced["dt"])
     weights = dt / np.maximum(dt.sum(axis=1, keepdims=True), 1e-12)
     seen = {
-        name: np.einsum("bs,bsj->bj", weights, whole.all_bins(np.nan_to_num(traced[name])))
+        name: np.einsum("bs,bsj->bj", weights, whole.all_bins(np.nan_to_num(traced.pop(name))))
         for name in names
     }
     scale, usable = model.robot.torque_scale, _searched_bins(whole)

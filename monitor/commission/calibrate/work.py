@@ -39,11 +39,13 @@ BENDING_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Separated:
-    """Both lists are without their loads, and have their touches marked as contact.
+    """All lists are in the order of `given`, which follows from the recordings' content.
 
-    `recordings` has the work marked too.
+    The other two are without their loads, and have their touches marked as contact. `recordings`
+    has the work marked too.
     """
 
+    given: list[Recording]
     unmarked: list[Recording]
     recordings: list[Recording]
     carried: list[Carried]
@@ -62,9 +64,9 @@ def in_own_order(recordings: Sequence[Recording]) -> list[Recording]:
 def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Settings) -> Separated:
     signals = (values for log in recordings for values in (log.payload_kg, log.profile))
     has_signals = any(values is not None and np.ptp(np.nan_to_num(values)) for values in signals)
-    recordings = in_own_order(recordings)
-    labels = [recording.contact for recording in recordings]
-    recordings = [replace(log, tau=nominal.with_signalled_weight(log)) for log in recordings]
+    given = in_own_order(recordings)
+    labels = [recording.contact for recording in given]
+    recordings = [replace(log, tau=nominal.with_signalled_weight(log)) for log in given]
     wholes = _wholes([_without_profiles(log, settings) for log in recordings], nominal)
     route, bins = Route(wholes, nominal), bins_of(wholes, nominal)
     moves = weigh_moves(bins, nominal) if settings.work.stations else None
@@ -79,7 +81,7 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     bare = list(map(_without_slivers, bare, labels)) if has_work else bare
     forced = float(np.concatenate(worked).mean()) if worked else 0.0
     unmarked = labelled(unmarked, touches)
-    return Separated(unmarked, bare, carried, work, touches, warnings, has_work, forced)
+    return Separated(given, unmarked, bare, carried, work, touches, warnings, has_work, forced)
 
 
 def _loads_and_forces(
