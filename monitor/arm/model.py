@@ -49,6 +49,7 @@ class Model:
         drive: (terms, n), the coefficient of each `Term`.
         gravity_covariance: (6 n, 6 n), as `Dynamics` orders it.
         calibrated_load: (10,), the tool and payload at calibration, if there was one.
+        carried_kg: the heaviest part that the arm carried there besides.
         set_zeros: (n,), what the settings say that the sensors read too much since then.
         wander: from 0 to 1, how far its servos wind up at rest with nothing to hold against.
     """
@@ -65,6 +66,7 @@ class Model:
     torque_lag_s: float
     torque_lacks_gravity: LacksGravity
     calibrated_load: Array | None = None
+    carried_kg: float = 0.0
     set_zeros: Array | float = 0.0
     wander: float = 0.0
 
@@ -102,9 +104,10 @@ class Model:
 
     @property
     def added_load(self) -> Array:
-        """What the last link carries beyond what it did at calibration, (10,)."""
+        """What the last link carries beyond all that it did at calibration, (10,)."""
         now: Array = self.loads[-1]
-        return now - (now if self.calibrated_load is None else self.calibrated_load)
+        added = now - (now if self.calibrated_load is None else self.calibrated_load)
+        return added * max(0.0, 1 - self.carried_kg / added[0]) if added[0] > 0 else added
 
     def torque(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> TorqueTerms:
         """Return the torque for one state. Friction is that of steady sliding, without ripple."""
@@ -263,6 +266,7 @@ def nominal_model(
         torque_lag_s=lag_s or 0.0,
         torque_lacks_gravity=lacks_gravity or False,
         calibrated_load=carried,
+        carried_kg=calibration.work.levels_kg[-1] if calibration and calibration.work else 0.0,
         set_zeros=set_zeros(settings, calibration) if calibration else 0.0,
     )
     return replace(bare, inertial=robot.inertial + bare.loads)

@@ -111,8 +111,8 @@ def calibrate_recordings(
     if measured and _error_ratio(estimated, measured) < CLEARLY_QUIETER:
         measured = None
     if separated.has_work:
-        measured = measured and _for_work(measured, separated.unmarked, estimate_velocity=False)
-        estimated = _for_work(estimated, separated.unmarked, estimate_velocity=True)
+        measured = measured and _for_work(measured, separated, estimate_velocity=False)
+        estimated = _for_work(estimated, separated, estimate_velocity=True)
     most_torque = _most_torque(given, measured or estimated)
     x, y, z = nominal.gravity_m_s2.tolist()
     calibration = Calibration(
@@ -186,11 +186,12 @@ def _fit(separated: Separated, nominal: Model, *, estimate_velocity: bool) -> _F
     return _Fit(surveys, period_s, model, left_out, turns)
 
 
-def _for_work(fit: _Fit, whole: Sequence[Recording], *, estimate_velocity: bool) -> _Fit:
+def _for_work(fit: _Fit, separated: Separated, *, estimate_velocity: bool) -> _Fit:
     """The motion of the work has been seen too, and the memory holds the model's errors there."""
-    seen = survey(whole, fit.model, estimate_velocity)
+    seen = survey(separated.unmarked, fit.model, estimate_velocity)
     stretches = [stretch for fold in deal(seen, estimate_velocity) for stretch in fold]
-    coverage, stiction = coverage_of(fit.model, stretches, describe_motion(stretches, fit.model))
+    motion = describe_motion(stretches, fit.model)
+    coverage, stiction = coverage_of(fit.model, stretches, motion, separated.carried)
     left_out = 1 - sum(one.usable_s for one in fit.surveys) / sum(one.usable_s for one in seen)
     turns, margin = [], float(np.clip(left_out, 0, WORK_MARGIN))
     for thresholds in fit.turns:

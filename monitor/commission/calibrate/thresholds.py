@@ -11,7 +11,7 @@ from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.commission.calibrate.envelope import upper_envelope
 from torquewatch.monitor.commission.calibrate.filters import matched_taps
 from torquewatch.monitor.commission.calibrate.motion import Motion
-from torquewatch.monitor.commission.fitting.stretches import BIN_S, Fold, Stretch
+from torquewatch.monitor.commission.fitting.stretches import BIN_S, Carried, Fold, Stretch
 from torquewatch.monitor.kernel.detect.features import FEATURES, Feature
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.setup.defaults import default_thresholds
@@ -217,13 +217,14 @@ def _band_tunings(
 
 
 def coverage_of(
-    model: Model, stretches: Sequence[Stretch], motion: Motion
+    model: Model, stretches: Sequence[Stretch], motion: Motion, carried: Sequence[Carried] = ()
 ) -> tuple[Coverage, Array]:
     """Return the coverage, and each joint's typical stiction."""
     thresholds = default_thresholds(model.robot)
     rows = []
     for stretch in stretches:
-        seen = stretch.trace(model, thresholds, "features", "gravity", "gravity_sigma")
+        names = "features", "gravity", "gravity_sigma"
+        seen = stretch.trace(model, thresholds, *names, carried=carried)
         signals = [seen["features"][:, Feature.INERTIA], seen["gravity"], seen["gravity_sigma"]]
         rows.append([stretch.bins(values)[:, -1] for values in signals])
     inertia, gravity, sigma = map(np.concatenate, zip(*rows, strict=True))

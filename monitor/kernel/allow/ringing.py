@@ -56,9 +56,8 @@ def allow_ringing(
             residual, threshold = observer.residual[band, j], thresholds.collision[band, j]
             up = swings.up[band, j] = larger(residual, fade * swings.up[band, j])
             down = swings.down[band, j] = larger(-residual, fade * swings.down[band, j])
-            swing = min(
-                SWING_FACTOR * (down if residual > 0 else up), MOST_SWING_FACTOR * threshold
-            )
+            last = down if residual > 0 else up
+            swing = min(SWING_FACTOR * last, MOST_SWING_FACTOR * threshold)
             if swing > thresholds.contact[band, j] and is_at_work:
                 thresholds.contact[band, j] = swing
             if swing > threshold:

@@ -88,7 +88,7 @@ def expect_forces(setup: Setup, state: KernelState) -> None:
     set_load_columns(arm, setup.drives, links, handover, expected, dt)
     set_profile_columns(arm, work, links, expected, dt)
     set_memory_columns(arm, setup.cells, recall, expected, dt)
-    set_tracked_columns(arm, work, links, handover, tracked, expected, dt)
+    set_tracked_columns(arm, work, links, handover, tracked, expected, state.sample.speed, dt)
     if recall.near[Layer.TAUGHT] != NO_CELL:
         expected.widened_for = Allowance.TAUGHT.value
     elif work.profile_expects:

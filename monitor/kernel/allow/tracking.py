@@ -34,6 +34,7 @@ class Tracked(Record):
     bounds: Annotated[Array, 2, 4]  # As in `Work`.
     is_on: bool  # They leave some room.
     begun: bool
+    weighed: Annotated[Array, 4]  # The amounts that the arm last showed while under way, lagged.
     weighing_s: float  # How much longer it is free, apart from a handover.
     slid_s: PerJoint  # For how long each joint has moved since then.
     centre_is_free: bool  # A joint that has stuck ever since may yet show another centre.
@@ -103,18 +104,23 @@ def set_tracked_columns(
     handover: Handover,
     tracked: Tracked,
     expected: Expected,
+    speed: float,
     dt: float,
 ) -> None:
+    """A servo that winds up at rest passes for a drift, so that may be undone at once."""
     if not (tracked.is_on or tracked.begun):
         return
     is_free = handover.left_s > 0 or tracked.weighing_s > 0 or not tracked.begun
+    shown = 1.0 if is_free else gain(1.0 / WEIGHING_S, dt) * (speed > UNDER_WAY_RAD_S)
     for k in range(4):
         step = WEIGHING_KG_S * dt * (MOMENT_LEVER_SHARE * arm.reach_m if k else 1.0)
         step = math.inf if is_free or (k > 0 and tracked.centre_is_free) else step
         c = FIRST_OF_LOAD + k
         low, high = tracked.bounds[0, k], tracked.bounds[1, k]
-        expected.low[c] = clip(expected.amount[c] - step, low, high)
-        expected.high[c] = clip(expected.amount[c] + step, low, high)
+        amount = expected.amount[c]
+        tracked.weighed[k] += shown * (amount - tracked.weighed[k])
+        expected.low[c] = clip(min(amount - step, tracked.weighed[k]), low, high)
+        expected.high[c] = clip(max(amount + step, tracked.weighed[k]), low, high)
     if not tracked.is_on:
         tracked.begun = False
         return
