@@ -188,6 +188,16 @@ def test_a_job_in_a_layout_of_its_own_is_learned(day, job, layout):
     assert len(events) <= 5, "Light touches are few"
 
 
+def test_a_short_recording_of_a_second_product_is_learned_beside_the_first(day):
+    settings = settings_from(GRIPPER)
+    calibration = calibrate([day("bar", 8, 0, 4), day("screws", 8, 0, 2)], "ur5e", settings)
+    assert calibration.report.not_ready == []
+    for job in ("bar", "screws"):
+        assert (
+            causes(replay(day(job, 8, 1, 1, warm=30), "ur5e", calibration, settings).events) == []
+        )
+
+
 def test_friction_grows_with_the_load_that_was_carried(day):
     """That arm's friction grows by 0.03 of its load. Its wrists bear little but the parts."""
     calibration = calibrate(day("tending", 16, 0, 4), "ur5e", settings_from(GRIPPER))

@@ -46,7 +46,7 @@ FLOOR_SHARE = 0.5
 # The least contact threshold, as a share of a joint's stiction.
 WORK_STICTION = 0.7
 # Some controllers report a velocity that is noisier than their own positions imply.
-CLEARLY_QUIETER = 0.8
+CLEARLY_QUIETER = 0.85
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ def _fit(separated: Separated, nominal: Model, *, estimate_velocity: bool) -> _F
         replace(one, dq=None) if estimate_velocity else one for one in separated.recordings
     ]
     surveys = survey(recordings, nominal, estimate_velocity)
-    folds = deal(surveys, estimate_velocity)
+    folds = deal(surveys, estimate_velocity, separated.apart)
     stretches = [stretch for fold in folds for stretch in fold]
     motion = describe_motion(stretches, nominal)
     prior = replace(nominal, velocity_noise=motion.velocity_noise)

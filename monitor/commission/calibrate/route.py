@@ -11,6 +11,9 @@ from torquewatch.monitor.commission.fitting.stretches import Stretch
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 
+# So many states of a recording are looked up, and this share of them makes a path of its own.
+PROBES, OWN_SHARE = 200, 0.05
+
 
 class Route:
     """`speeds` are those of the fastest joint at each sample, by recording [rad/s]."""
@@ -29,6 +32,19 @@ class Route:
         self._steps, self._step_of = np.flatnonzero(is_step), np.cumsum(is_step) - 1
         self._cover = Cover(nominal, q[is_step], travel[is_step])
         self._clock_s = clock_s[is_step]
+        self._recording = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])[
+            is_step
+        ]
+
+    def apart(self) -> list[int]:
+        """Return the recordings that often go where no other does, as another product's would."""
+        found = []
+        for index in np.unique(self._recording).tolist():
+            steps = np.flatnonzero(self._recording == index)
+            near = map(self._cover.near, steps[:: 1 + len(steps) // PROBES])
+            if np.mean([(self._recording[rows] == index).all() for rows in near]) > OWN_SHARE:
+                found.append(index)
+        return found
 
     def recurring(self, masks: Sequence[Mask]) -> list[Mask]:
         """Return all samples at the places where the masks hold on visit after visit."""

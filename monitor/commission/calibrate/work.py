@@ -53,6 +53,7 @@ class Separated:
     touches: list[Touch]
     warnings: list[str]
     has_work: bool
+    apart: list[int]  # The recordings whose work no other one shows.
     forced_share: float  # Of the time, in which a force recurs.
 
 
@@ -81,7 +82,10 @@ def separate_work(recordings: Sequence[Recording], nominal: Model, settings: Set
     bare = list(map(_without_slivers, bare, labels)) if has_work else bare
     forced = float(np.concatenate(worked).mean()) if worked else 0.0
     unmarked = labelled(unmarked, touches)
-    return Separated(given, unmarked, bare, carried, work, touches, warnings, has_work, forced)
+    apart = route.apart() if has_work else []
+    return Separated(
+        given, unmarked, bare, carried, work, touches, warnings, has_work, apart, forced
+    )
 
 
 def _loads_and_forces(

@@ -28,7 +28,7 @@ BEFORE_S, BEFORE_SHARE = 0.3, 0.25
 AFTER_S, AFTER_SHARE = 0.5, 0.45
 # A recording is left out whole, unless it is more than this share of all the data.
 MAX_FOLD_SHARE = 0.34
-MAX_FOLDS = 8
+MAX_FOLDS, LEAST_BLOCKS = 8, 3
 MAX_STRETCH_SAMPLES = 30_000
 LEAD_IN_S = 2.0
 BIN_S = 0.01
@@ -123,8 +123,13 @@ def survey(recordings: Sequence[Recording], model: Model, estimate_velocity: boo
     return surveys
 
 
-def deal(surveys: Sequence[Survey], estimate_velocity: bool) -> list[Fold]:
-    """Return at least three folds: whole recordings where possible, else blocks of time."""
+def deal(
+    surveys: Sequence[Survey], estimate_velocity: bool, apart: Sequence[int] = ()
+) -> list[Fold]:
+    """Return at least three folds: whole recordings where possible, else blocks of time.
+
+    Those that are `apart` are always in blocks, since the others could not teach their work.
+    """
     total_s = sum(one.usable_s for one in surveys)
     parts: list[tuple[float, list[Stretch]]] = []
     for index, one in enumerate(surveys):
@@ -133,6 +138,7 @@ def deal(surveys: Sequence[Survey], estimate_velocity: bool) -> list[Fold]:
             continue
         share = seconds / total_s
         count = 1 if share <= MAX_FOLD_SHARE else math.ceil(share * 4.5)
+        count = min(max(count, LEAST_BLOCKS * (index in apart)), len(rows))
         for block in np.array_split(rows, count):
             pieces = np.array_split(block, math.ceil(len(block) / MAX_STRETCH_SAMPLES))
             stretches = [_stretch(one, index, piece, estimate_velocity) for piece in pieces]
