@@ -198,7 +198,7 @@ def test_a_short_recording_of_a_second_product_is_learned_beside_the_first(day):
         )
 
 
-def test_friction_grows_with_the_load_that_was_carried(day):
+def test_the_fit_knows_the_load_that_was_carried(day):
     """That arm's friction grows by 0.03 of its load. Its wrists bear little but the parts."""
     calibration = calibrate(day("tending", 16, 0, 4), "ur5e", settings_from(GRIPPER))
     drive = calibration.with_measured_velocity.dynamics.drive

@@ -114,6 +114,29 @@ def test_a_signalled_payload_may_be_as_far_off_as_it_was_in_calibration(robot, c
     assert causes(events_in(log, Monitor(robot, approximate))) == []
 
 
+def test_what_a_servo_winds_up_in_a_pause_is_not_kept_as_load(robot, calibration):
+    bounds = LoadBounds(low=[-1.5, 0, 0, 0], high=[1.5, 0, 0, 0])
+    approximate = structs.replace(calibration, work=LearnedWork(signalled=bounds))
+    model = Monitor(robot, calibration).model.carrying(Payload(1.5, (0, 0, 0)))
+    t = np.arange(0, 3 * SWING_S + 6, PERIOD_S)
+    paused_s = (t - 2 * SWING_S).clip(0, 6)
+    log = modelled(model, t, POSE + 0.4 * (1 - np.cos(1.5 * (t - paused_s)))[:, None])
+    log = pushed(robot, log, np.outer(2.2 * paused_s * (paused_s < 6), DOWN))
+    log = signalled(log, payload_kg=1.5)
+    assert stops(events_in(log, Monitor(robot, approximate))) == []
+
+
+@pytest.mark.parametrize(("mass_kg", "added_kg"), [(1.5, 0), (2, 0), (3, 1)])
+def test_a_load_that_calibration_carried_is_not_an_unseen_one(
+    robot, calibration, mass_kg, added_kg
+):
+    region = Region(centre=POSE.tolist(), reach=[0.1] * 7, tip_m=(0, 0, 0))
+    pick = LoadStation(region=region, seen=3, visits=3, before_kg=0, after_kg=2, optional=False)
+    working = structs.replace(calibration, work=LearnedWork(loads=[pick]))
+    monitor = Monitor(robot, working, settings_from({"payload": {"mass_kg": mass_kg}}))
+    assert monitor.model.added_load[0] == pytest.approx(added_kg)
+
+
 @pytest.mark.parametrize(
     ("range_kg", "said"), [([2, 1], "lower number first"), ([0, 20], "ceiling")]
 )
