@@ -22,7 +22,7 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model, shaped
 from torquewatch.monitor.arm.robot import Robot
 from torquewatch.monitor.arm.statics import torque_per_tool_wrench
-from torquewatch.monitor.kernel.allow.constants import RECALL_RAD
+from torquewatch.monitor.kernel.allow.constants import MOVED_RAD
 from torquewatch.monitor.kernel.allow.memory import MAX_CELLS, REACH, Cells, Layer
 from torquewatch.monitor.kernel.allow.places import MAX_LEVELS, MAX_PLACES
 from torquewatch.monitor.kernel.estimate.observer import BANDS
@@ -122,7 +122,7 @@ def _pack_cells(packed: Cells, entries: list[_Entry], robot: Robot) -> None:
     )
     is_plain = ~robot.wraps & ~robot.slides
     key = packed.key_joint = int((states[:, 0].std(axis=0) * is_plain + is_plain).argmax())
-    packed.key_reach = RECALL_RAD if is_plain.any() else np.inf
+    packed.key_reach = MOVED_RAD if is_plain.any() else np.inf
     order = np.argsort(states[:, 0, key], kind="stable")
     packed.state[: len(order), :, :n], packed.key[: len(order)] = (
         states[order],

@@ -94,13 +94,14 @@ def test_the_trial_says_at_what_force_planted_pushes_stopped_the_arm(remembering
     assert 3 < planted.median_n < planted.nine_in_ten_n < 50
 
 
-def test_a_pause_in_mid_move_and_a_touch_up_do_not_matter(remembering, robot, model):
+@pytest.mark.parametrize(
+    "moved_rad", [[0.03, 0.02, 0, 0, 0, 0, 0], [0.07, 0, 0, 0, -0.08, 0, 0.06]]
+)
+def test_a_pause_in_mid_move_and_a_touch_up_do_not_matter(remembering, robot, model, moved_rad):
     t = np.arange(0, CYCLE_S + 3, 0.004)
     pace = np.clip(4 * np.abs(t - 2.3) - 5, 0, 1)
     phase = 1.5 * np.cumsum(pace) * 0.004
-    log = modelled(
-        model, t, POSE + [0.03, 0.02, 0, 0, 0, 0, 0] + 0.4 * (1 - np.cos(phase))[:, None]
-    )
+    log = modelled(model, t, POSE + moved_rad + 0.4 * (1 - np.cos(phase))[:, None])
     drag_n = 20 * np.clip(4 * np.minimum(phase - 0.6, 1.8 - phase), 0, 1)
     assert drag_n[np.searchsorted(t, 2.3)] == 20
     monitor = Monitor(robot, remembering.calibration)

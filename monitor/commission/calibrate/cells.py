@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 from torquewatch.config.calibration_work import Cell
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import per_rad
-from torquewatch.monitor.kernel.allow.constants import HEADING_RAD
+from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, SPACING_RAD
 from torquewatch.records import Array, Mask
 
-# Cells lie this far apart, and each learns from twice as far, so that a touch-up does not matter.
-SPACING_RAD, LEARNED_RAD = 0.07, 0.15
+# A cell learns from twice as far as its neighbours are, so that a touch-up does not matter.
+LEARNED_RAD = 0.15
 APART_S = 0.5
 MOST_COLUMNS = 3
 # Of the kernel's `MAX_CELLS`. Forces and floors each have the second number.

@@ -24,7 +24,6 @@ from torquewatch.monitor.commission.calibrate.cells import (
     MOST_LEARNED_CELLS,
     MOST_PATH_CELLS,
     RESOLVED_SHARE,
-    SPACING_RAD,
     Cover,
     allowing,
     cell_at,
@@ -32,7 +31,7 @@ from torquewatch.monitor.commission.calibrate.cells import (
     states_of,
 )
 from torquewatch.monitor.commission.calibrate.places import region_around
-from torquewatch.monitor.kernel.allow.constants import RECALL_RAD
+from torquewatch.monitor.kernel.allow.constants import RECALL_RAD, SPACING_RAD
 from torquewatch.monitor.kernel.estimate.observer import Band
 from torquewatch.monitor.kernel.motion import UNDER_WAY_RAD_S
 from torquewatch.records import Array, Mask

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from torquewatch.monitor.arm.model import Model
-from torquewatch.monitor.commission.calibrate.cells import APART_S, SPACING_RAD, Cover
+from torquewatch.monitor.commission.calibrate.cells import APART_S, Cover
 from torquewatch.monitor.commission.calibrate.cycle import STEP_S, recurs
 from torquewatch.monitor.commission.fitting.stretches import Stretch
+from torquewatch.monitor.kernel.allow.constants import SPACING_RAD
 from torquewatch.monitor.setup.defaults import default_thresholds
 from torquewatch.records import Array, Mask
 

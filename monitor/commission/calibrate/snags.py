@@ -13,7 +13,6 @@ from torquewatch.errors import InputError
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.cells import (
     LEARNED_RAD,
-    SPACING_RAD,
     Cover,
     allowing,
     cell_at,
@@ -21,7 +20,7 @@ from torquewatch.monitor.commission.calibrate.cells import (
     states_of,
 )
 from torquewatch.monitor.commission.calibrate.places import offsets, per_rad, region_around
-from torquewatch.monitor.kernel.allow.constants import RECALL_RAD
+from torquewatch.monitor.kernel.allow.constants import RECALL_RAD, SPACING_RAD
 from torquewatch.monitor.setup.places import box_cell, most_torques
 from torquewatch.records import Array
 

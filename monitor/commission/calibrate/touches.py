@@ -31,6 +31,7 @@ from torquewatch.monitor.commission.fitting.stretches import (
     near_contact,
     survey,
 )
+from torquewatch.monitor.kernel.allow.constants import UNKNOWN_STICTION, UNKNOWN_VISCOUS
 from torquewatch.monitor.kernel.detect.constants import MAIN_JOINTS
 from torquewatch.monitor.kernel.estimate.drive import Term
 from torquewatch.monitor.kernel.motion import SLIDING_RAD_S
@@ -58,8 +59,6 @@ PUSH_FLOOR, KNOCK_FLOOR = 0.025, 0.04
 SMALL_JOINT_SHARE = 0.25
 # Friction changes by this share with warmth, and stiction with how the joint came to rest.
 FRICTION_SHARE, STICTION_SHARE = 0.4, 0.6
-# The most stiction, as a share of the torque scale, of a joint whose friction was never seen.
-UNKNOWN_STICTION = 0.15
 # How far the model may err at a start or a stop, per unit of the torque that it takes.
 PUSH_JOLT, KNOCK_JOLT = 1.0, 3.0
 JOLT_BINS, SMOOTH_BINS = 21, 101
@@ -270,13 +269,18 @@ def _touched(
     push_bar = np.maximum(share * PUSH_SIGMAS * push_sigma, PUSH_FLOOR * floor)
     knock_bar = np.maximum(KNOCK_SIGMAS * knock_sigma, KNOCK_FLOOR * floor)
 
+    speeds = np.concatenate([one.dq for one in residuals])[clear]
+    fitted = speeds.min(axis=0, initial=0.0), speeds.max(axis=0, initial=0.0)
+
     touched, forced = [], []
     for one in residuals:
-        push = one.push / np.maximum(np.maximum(push_bar, one.friction), PUSH_JOLT * one.jolt)
+        # A move that was left out of the fit must not stay out only for being the fastest.
+        friction = one.friction + UNKNOWN_VISCOUS * np.abs(one.dq - one.dq.clip(*fitted))
+        push = one.push / np.maximum(np.maximum(push_bar, friction), PUSH_JOLT * one.jolt)
         is_sure = ((push > 1) & (one.push > one.wander)).any(axis=1)
         push = push.max(axis=1)
         own = KNOCK_JOLT * one.jolt + one.reversal / 2
-        knock = (one.knock / np.maximum(np.maximum(knock_bar, one.friction), own)).max(axis=1)
+        knock = (one.knock / np.maximum(np.maximum(knock_bar, friction), own)).max(axis=1)
         bins, lasting = np.zeros((2, len(push)), dtype=bool)
         for rows in runs(one.usable & (push > EDGE_SHARE)):
             bins[rows], lasting[rows] = push[rows].max() > 1, is_sure[rows].any()

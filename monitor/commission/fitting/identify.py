@@ -36,7 +36,8 @@ CENTRE_SHARE = 0.2
 GYRATION_SHARE = 0.2
 TORQUE_SHARE = 0.05
 # Only a joint at rest tells friction that is the same both ways from an offset, and its servo may
-# wander. So that friction is held to this share of the others.
+# wander. So that friction is held to this share of the others, and so is the offset of a joint that
+# slid only one way.
 ONE_WAY_SHARE = 0.01
 RATIO_SIGMAS = {
     Term.LOAD: 0.1,
@@ -51,13 +52,19 @@ RATIO_SIGMAS = {
 
 @dataclass(frozen=True)
 class Evidence:
-    """Per joint, the weighted products of [rigid regressor, drive terms, torque] with itself."""
+    """Per joint, the weighted products of [rigid regressor, drive terms, torque] with itself.
+
+    `slid_s` is (2, n), for how long each joint slid each way.
+    """
 
     products: Array
     seconds: Array
+    slid_s: Array
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.products + other.products, self.seconds + other.seconds)
+        return Evidence(
+            self.products + other.products, self.seconds + other.seconds, self.slid_s + other.slid_s
+        )
 
 
 def identify(
@@ -84,7 +91,7 @@ def identify(
 def _evidence(stretches: Sequence[Stretch], model: Model, carried: Sequence[Carried]) -> Evidence:
     n, thresholds = model.robot.n, default_thresholds(model.robot)
     width = 10 * n + TERMS + 1
-    products, seconds = np.zeros((n, width, width)), np.zeros(n)
+    products, seconds, slid_s = np.zeros((n, width, width)), np.zeros(n), np.zeros((2, n))
     for stretch in stretches:
         seen = stretch.trace(model, thresholds, "dt", "q", "dq", "tau", "terms", carried=carried)
         dt = stretch.bins(seen["dt"])
@@ -97,17 +104,21 @@ def _evidence(stretches: Sequence[Stretch], model: Model, carried: Sequence[Carr
         # A mean across the turn of a continuous joint would be half a turn off.
         q = np.where(model.robot.wraps, stretch.bins(seen["q"])[:, stretch.stride // 2], q)
         rigid = model.rigid.regressors(q, dq, terms[:, Term.ROTOR])
-        weight = duration[:, None] * np.where(np.abs(dq) > SLIDING_RAD_S, 1.0, STICKING_WEIGHT)
+        slides = np.abs(dq) > SLIDING_RAD_S
+        weight = duration[:, None] * np.where(slides, 1.0, STICKING_WEIGHT)
+        # A joint at rest stays at one phase, so its ripple would fit any friction at that place.
+        terms[:, FIRST_RIPPLE : Term.OFFSET] *= slides[:, None]
         for j in range(n if len(q) else 0):
             columns = np.column_stack([rigid[:, j], terms[:, :, j], tau[:, j]])
             columns *= (duration / duration.mean())[:, None]
             smooth = lfilter([1 - SMOOTHING_POLE], [1, -SMOOTHING_POLE], columns, axis=0)
             products[j] += smooth.T @ (smooth * weight[:, [j]])
         seconds += weight.sum(axis=0)
-    return Evidence(products, seconds)
+        slid_s += duration @ np.array([slides & (dq < 0), slides & (dq > 0)])
+    return Evidence(products, seconds, slid_s)
 
 
-def _prior_sigmas(prior: Model, moved: Mask) -> Array:
+def _prior_sigmas(prior: Model, moved: Mask, turned: Mask) -> Array:
     robot = prior.robot
     mass, reach_m = prior.inertial[:, 0], robot.lever_m[0]
     mass_sigma = MASS_SHARE * np.maximum(mass, LIGHTEST_LINK_SHARE * mass.sum())
@@ -117,6 +128,7 @@ def _prior_sigmas(prior: Model, moved: Mask) -> Array:
     for term, sigma in RATIO_SIGMAS.items():
         drive[term] = sigma
     drive[Term.ONE_WAY] *= ONE_WAY_SHARE
+    drive[Term.OFFSET, moved & ~turned] *= ONE_WAY_SHARE
     # A joint that never moved shows no friction; a fit would only follow noise.
     drive[:FIRST_RIPPLE, ~moved] = drive[Term.ROTOR, ~moved] = 0.0
     return np.concatenate([np.outer(mass_sigma, lengths).ravel(), drive.ravel()])
@@ -125,7 +137,7 @@ def _prior_sigmas(prior: Model, moved: Mask) -> Array:
 def _solve(evidence: Evidence, prior: Model, moved: Mask) -> Model:
     n, scale = prior.robot.n, prior.robot.torque_scale
     start = np.concatenate([prior.inertial.ravel(), prior.drive.ravel()])
-    sigma = _prior_sigmas(prior, moved)
+    sigma = _prior_sigmas(prior, moved, evidence.slid_s.min(axis=0) > READING_S)
     unknowns = [np.r_[: 10 * n, 10 * n + j + n * np.arange(TERMS)] for j in range(n)]
     error = 0.01 * scale
     for _ in range(REWEIGHTINGS):

@@ -109,8 +109,11 @@ LEASH_RAD = 0.02
 PUSHED_LEASHES = 8.0
 # In a state, that direction counts as this much position, so that the way back is another place.
 HEADING_RAD = 0.1
-# A cell is in force within this distance, which is a touch-up's more than cells are apart [rad].
-RECALL_RAD = 0.12
+# Cells lie the first distance apart, and are in force within the second [rad].
+SPACING_RAD, RECALL_RAD = 0.07, 0.12
+# A touch-up of 2 cm moves a UR5e's joints by up to 0.13 rad. So beside the path a cell reaches this
+# far, if no other place on the path is clearly nearer.
+MOVED_RAD = 0.19
 # One that is a box is in force within this cosine of its direction.
 SAME_WAY = 0.5
 

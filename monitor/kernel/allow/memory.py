@@ -17,9 +17,11 @@ from torquewatch.monitor.kernel.allow.constants import (
     FADE_S,
     HEADING_RAD,
     LEASH_RAD,
+    MOVED_RAD,
     PUSHED_LEASHES,
     RECALL_RAD,
     SAME_WAY,
+    SPACING_RAD,
 )
 from torquewatch.monitor.kernel.allow.expected import FIRST_OF_MEMORY, Expected
 from torquewatch.monitor.kernel.detect.constants import CONTACT_SHARE, PEAK_FADE_RATE
@@ -101,15 +103,15 @@ def follow_trail(
 def _distance(
     arm: Arm, cells: Cells, cell: int, sample: CurrentSample, heading: Array, most: float
 ) -> float:
-    """Return its square, or anything from `most` on."""
-    square = 0.0
+    """Return its square, or anything from `most` on. No touch-up turns the heading."""
+    square = turned = 0.0
     for j in range(arm.n):
         apart = short_way(arm, j, sample.q[j] - cells.state[cell, 0, j])
         square += (apart / SLIDE_M_PER_RAD if arm.slides[j] else apart) ** 2
-        square += (HEADING_RAD * (heading[j] - cells.state[cell, 1, j])) ** 2
-        if square >= most:
-            break
-    return square
+        turned += (HEADING_RAD * (heading[j] - cells.state[cell, 1, j])) ** 2
+        if square + turned >= most or turned >= RECALL_RAD**2:
+            return most
+    return square + turned
 
 
 @compiled
@@ -140,8 +142,8 @@ def recall_cells(
 ) -> None:
     """A profile's force takes the place of a press's box, since both stand for the same press."""
     for layer in range(LAYERS):
-        recall.near[layer], recall.least[layer] = NO_CELL, RECALL_RAD**2
-    key, is_astray = sample.q[cells.key_joint], cells.has_path
+        recall.near[layer], recall.least[layer] = NO_CELL, MOVED_RAD**2
+    key, nearest = sample.q[cells.key_joint], MOVED_RAD**2
     for cell in range(_first_from(cells, key - cells.key_reach), cells.count):
         if cells.key[cell] > key + cells.key_reach:
             break
@@ -156,7 +158,11 @@ def recall_cells(
         else:
             continue
         if square < recall.least[layer]:
-            recall.near[layer], recall.least[layer], is_astray = cell, square, False
+            recall.near[layer], recall.least[layer], nearest = cell, square, min(square, nearest)
+    for layer in range(LAYERS):
+        if recall.least[layer] > max(RECALL_RAD**2, nearest + SPACING_RAD**2):
+            recall.near[layer] = NO_CELL
+    is_astray = cells.has_path and nearest == MOVED_RAD**2
     recall.astray_s = recall.astray_s + dt if is_astray else 0.0
     recall.astray_in_all_s += dt * (recall.astray_s > FADE_S)
     for layer in range(FORCE_LAYERS):

@@ -19,6 +19,7 @@ from torquewatch.monitor.kernel.allow.constants import (
     MAX_BLIND_S,
     MOST_SLOWER_RATIO,
     MOST_SWING_FACTOR,
+    MOVED_RAD,
     RECALL_RAD,
     RECOVERY_THRESHOLDS,
     SLOWER_RATIO,
@@ -127,7 +128,8 @@ class Allowance(IntEnum):
         10,
         "the work has a force of its own here",
         "What recurred in calibration, and some headroom",
-        f"Within {RECALL_RAD} rad of that place, and a fading {FADE_S} s",
+        f"Within {RECALL_RAD} rad of that place, or {MOVED_RAD} beside the path, "
+        f"and a fading {FADE_S} s",
         "The arm is where that was, and travels the same way",
     )
     VARYING = (

@@ -74,9 +74,11 @@ def check_dead_drive(
             abs(actuators.smooth_tau[j]),
             abs(actuators.smooth_tau[j] + observer.external[j]),
         )
-        # A dead joint that falls freely agrees with the model, so its weight counts too.
+        # A dead joint that falls freely agrees with the model, so its weight counts too, less
+        # what the work bears of it.
         sliding = 1.0 - drives.sticking[j]
-        weight = abs(links.gravity[j] + sliding * drives.friction[j]) - observer.slack[j]
+        borne = links.gravity[j] + sliding * drives.friction[j] - observer.explained[j]
+        weight = abs(borne) - observer.slack[j]
         needed = larger(model, weight)
         sudden, slides = abs(actuators.recent_tau[j]) > COLLAPSE_SHARE * needed, sliding > 0.5
         # A gear can hold its joint at rest while the motor's torque drifts to nothing.
