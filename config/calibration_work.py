@@ -61,6 +61,7 @@ class Cell(Part, frozen=True, kw_only=True, omit_defaults=True):
         heading: the direction of travel, in joint positions.
         torques: each is allowed by an amount between its `low` and its `high`.
         floors: for each band, the least contact threshold of each joint.
+        at_rest: those count only while the arm all but stands.
     """
 
     q: Values
@@ -71,6 +72,7 @@ class Cell(Part, frozen=True, kw_only=True, omit_defaults=True):
     low: Values = msgspec.field(default_factory=list)
     high: Values = msgspec.field(default_factory=list)
     floors: list[Sizes] = msgspec.field(default_factory=list)
+    at_rest: bool = False
 
 
 class Effort(Station, frozen=True, kw_only=True):

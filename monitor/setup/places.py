@@ -83,7 +83,8 @@ def _entries(places: list[Known], work: LearnedWork, robot: Robot) -> Iterator[_
             yield from (_Entry(layer, number, cell) for cell in cells)
         elif isinstance(known, PressStation | Taught):
             yield _Entry(layer, number, box_cell(known, robot), known.region.reach)
-    yield from (_Entry(Layer.FLOORS, 0, cell) for cell in work.floors or ())
+    for cell in work.floors or ():
+        yield _Entry(Layer.RESTING_FLOORS if cell.at_rest else Layer.FLOORS, 0, cell)
     yield from (_Entry(Layer.PATH, 0, cell) for cell in work.path or ())
 
 
@@ -130,7 +131,7 @@ def _pack_cells(packed: Cells, entries: list[_Entry], robot: Robot) -> None:
     )
     for index, (layer, place, cell, reach) in enumerate(entries[k] for k in order):
         packed.layer[index], packed.place[index], count = layer, place, len(cell.torques)
-        if layer is Layer.FLOORS:
+        if layer in (Layer.FLOORS, Layer.RESTING_FLOORS):
             packed.table[index, :, :n] = shaped(cell.floors, "a cell's floors", BANDS, n)
         elif layer is not Layer.PATH:
             packed.table[index, :count, :n] = shaped(cell.torques, "a cell's torque", count, n)

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from tests.motions import POSE, modelled, ramp, swinging
+from tests.motions import POSE, lowering, modelled, ramp, swinging
 from tests.squeezes import pushed
 from tests.support import causes, events_in, stops, write_log
 from torquewatch import Monitor, Settings, calibrate, load_calibration, replay, settings_from
 from torquewatch.cli import main
+from torquewatch.config.calibration_work import Cell, LearnedWork
 from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
 from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
@@ -127,6 +128,19 @@ def test_the_memory_counts_in_the_stopping_force(remembering, robot, model):
     log, monitor = working(model, 1), Monitor(robot, remembering.calibration)
     monitor.run(log[log.t < 0.8])
     assert monitor.stopping_force.reason == "the work has a force of its own here"
+
+
+@pytest.mark.parametrize("at_rest", [False, True])
+def test_floors_for_an_arm_at_rest_do_not_count_while_it_moves(calibration, robot, model, at_rest):
+    log = lowering(model, 2, 0.2)
+    floors = [[9.0] * 7] * 5
+    cells = [
+        Cell(q=q.tolist(), heading=np.eye(7)[1].tolist(), floors=floors, at_rest=at_rest)
+        for q in log.q[::50]
+    ]
+    floored = structs.replace(calibration, work=LearnedWork(floors=cells))
+    log = pushed(robot, log, ramp(log, 1, 200, SIDEWAYS, 12))
+    assert causes(events_in(log, Monitor(robot, floored))) == ["collision"] * at_rest
 
 
 def test_work_that_does_not_repeat_fails_its_own_trial(calibration, robot, model):

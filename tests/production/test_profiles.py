@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.motions import signalled, swinging
+from tests.motions import PERIOD_S, POSE, modelled, signalled, swinging
 from tests.production.cell import GUIDE, PRESS, PROFILES, wired
+from tests.squeezes import levers, pushed
 from tests.support import causes, drive, events_in, latest, stops
 from torquewatch import InputError, Monitor, settings_from
 from torquewatch.hardware.sim.working_arm import PRESS_N, SPANS_S
@@ -25,6 +26,17 @@ def at_fixture(cell):
     cell.permit = False
     cell.run_for(0.6)
     return cell
+
+
+def test_an_expected_force_that_bears_a_joints_weight_is_no_dead_drive(robot, calibration):
+    bounds = {axis: [-90, 90] for axis in "xyz"}
+    settings = settings_from({"profiles": {"press": {"number": PRESS, "expect_n": bounds}}})
+    monitor = Monitor(robot, calibration, settings)
+    t = np.arange(0, 2, PERIOD_S)
+    log = modelled(monitor.model, t, POSE + np.outer(0.05 * t * (1 + t), np.eye(7)[3]))
+    bearing_n = log.tau[:, 3] / levers(robot, log.q)[:, 3, 2] * ((t - 1) / 0.03).clip(0, 1)
+    log = pushed(robot, log, np.outer(bearing_n, [0, 0, 0.99]))
+    assert "torque_loss" not in causes(events_in(signalled(log, profile=PRESS), monitor))
 
 
 def told(arm, monitor, seconds, **signals):

@@ -129,29 +129,31 @@ def learn_forces(model: Model, path: Path) -> list[Cell]:
     return _most_seen(cells)
 
 
-def with_side_forces(model: Model, left: Path, profiled: Mask) -> Path:
-    """Return what the columns left, with peaks no lower than a force's usual turn would give.
+def side_forces(model: Model, left: Path, profiled: Mask) -> Path:
+    """Return the path with the peaks that a force's usual turn would give where the arm stands.
 
     Where a force is `profiled`, the user's bounds say how far it turns.
     """
     is_pressed = left.explained.any(axis=1) & (left.speed < UNDER_WAY_RAD_S)
     robot, rows = model.robot, np.flatnonzero(is_pressed & ~profiled)
+    peaks = np.zeros(left.peaks.shape, left.peaks.dtype)
     if not len(rows):
-        return left
+        return dataclasses.replace(left, peaks=peaks)
     levers = torque_per_tool_wrench(robot, left.q[rows], (0.0, 0.0, 0.0))[..., :3]
     force = np.linalg.pinv(levers, RESOLVED_SHARE) @ left.explained[rows, :, None]
     reach = np.linalg.norm(levers, axis=2) + TOOL_SHARE * robot.lever_m[0] * ~robot.slides
-    peaks = left.peaks.copy()
-    side = SIDE_SHARE * np.linalg.norm(force, axis=1) * reach
-    peaks[rows] = np.maximum(peaks[rows], side[:, None])
+    peaks[rows] = (SIDE_SHARE * np.linalg.norm(force, axis=1) * reach)[:, None]
     return dataclasses.replace(left, peaks=peaks)
 
 
-def learn_floors(model: Model, path: Path) -> list[Cell]:
-    """`path` was traced with the forces in memory, so it holds what their columns leave.
+def learn_floors(model: Model, left: Path, sides: Path) -> list[Cell]:
+    """`left` was traced with the forces in memory, so it holds what their columns leave."""
+    resting = [replace(cell, at_rest=True) for cell in _floors(model, sides)]
+    return _most_seen(_floors(model, left) + resting)
 
-    The worst visit is left out, as it may be a bump, and the next must be near the third.
-    """
+
+def _floors(model: Model, path: Path) -> list[Cell]:
+    """The worst visit is left out, as it may be a bump, and the next must be near the third."""
     shows = np.asarray((path.peaks > SHOWS_SHARE * path.bars).any(axis=(1, 2)))
     cells = []
     for cell, rows, starts in _visits(model, path, shows):
@@ -163,7 +165,7 @@ def learn_floors(model: Model, path: Path) -> list[Cell]:
         if floors.any():
             counted = replace(cell, seen=seen, visits=len(starts))
             cells.append(replace(counted, floors=floors.round(2).tolist()))
-    return _most_seen(cells)
+    return cells
 
 
 def stray_peaks(model: Model, path: Path, floors: Sequence[Cell]) -> Array:

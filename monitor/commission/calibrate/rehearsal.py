@@ -91,15 +91,13 @@ class Rehearsal:
         """`worked` marks where forces are known to act, which must not be taken for friction."""
         labels = [recording.contact for recording in recordings]
         self._model, self._clocks = Monitor(robot, bare, settings).model, list(_clocks(recordings))
-        self._path = self._left = path_of(
-            recordings, robot, bare, settings, LENIENT_SCALE, worked or labels
-        )
+        self._path = path_of(recordings, robot, bare, settings, LENIENT_SCALE, worked or labels)
         self._remembers = settings.work.stations and len(self._path.q) > 0
-        forces = cycle.learn_forces(self._model, self._path) if self._remembers else []
         if self._remembers:
-            left = path_of(recordings, robot, self._having(bare, forces), settings, 1.0, labels)
+            forced = self._having(bare, cycle.learn_forces(self._model, self._path))
+            self._left = path_of(recordings, robot, forced, settings, 1.0, labels)
             profiled = np.asarray(self._path.explained.any(axis=1))
-            self._left = cycle.with_side_forces(self._model, left, profiled)
+            self._sides = cycle.side_forces(self._model, self._left, profiled)
         self.calibration = self.without(bare, [])
         # Where nothing is remembered, nothing is lost by leaving the path.
         work = self.calibration.work
@@ -116,7 +114,8 @@ class Rehearsal:
         if not (self._remembers and steps.any()):
             return bare
         forces = cycle.learn_forces(self._model, self._path[steps])
-        return self._having(bare, forces, cycle.learn_floors(self._model, self._left[steps]))
+        floors = cycle.learn_floors(self._model, self._left[steps], self._sides[steps])
+        return self._having(bare, forces, floors)
 
     def quieted(self, tuning: Tuning) -> Tuning:
         """The starts at stations were left out of the thresholds, and in a bin they have no place.

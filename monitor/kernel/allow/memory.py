@@ -30,7 +30,7 @@ from torquewatch.monitor.kernel.estimate.dynamics import Arm
 from torquewatch.monitor.kernel.estimate.observer import BANDS, PerBand
 from torquewatch.monitor.kernel.intake.sample import CurrentSample, short_way
 from torquewatch.monitor.kernel.maths import gain, larger
-from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDE_M_PER_RAD
+from torquewatch.monitor.kernel.motion import MOVING_RAD_S, SLIDE_M_PER_RAD, UNDER_WAY_RAD_S
 from torquewatch.records import Array
 
 MAX_CELLS = 8192
@@ -44,6 +44,7 @@ class Layer(IntEnum):
     TAUGHT = 1  # The same for a force that `teach` has added.
     FLOORS = 2  # Least thresholds, for what no column explains: vibration, a rough gear.
     PATH = 3  # Only that the arm comes here.
+    RESTING_FLOORS = 4  # Floors that count only while the arm all but stands.
 
 
 LAYERS, FORCE_LAYERS = len(Layer), int(Layer.FLOORS)
@@ -196,11 +197,13 @@ def set_memory_columns(
 
 
 @compiled
-def follow_floors(arm: Arm, cells: Cells, recall: Recall, dt: float) -> None:
+def follow_floors(arm: Arm, cells: Cells, recall: Recall, speed: float, dt: float) -> None:
     fade, cell = 1.0 - gain(PEAK_FADE_RATE, dt), recall.near[Layer.FLOORS]
+    resting = recall.near[Layer.RESTING_FLOORS] if speed < UNDER_WAY_RAD_S else NO_CELL
     for band in range(BANDS):
         for j in range(arm.n):
             floor = cells.table[cell, band, j] if cell != NO_CELL else 0.0
+            floor = larger(floor, cells.table[resting, band, j] if resting != NO_CELL else 0.0)
             recall.floors[band, j] = larger(floor, fade * recall.floors[band, j])
 
 

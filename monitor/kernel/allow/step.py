@@ -182,7 +182,7 @@ def _follow_memory(setup: Setup, state: KernelState, tick_s: float) -> None:
     if not cells.count:
         return
     recall_cells(setup.arm, cells, state.sample, recall, setup.work.profile_expects, tick_s)
-    follow_floors(setup.arm, cells, recall, tick_s)
+    follow_floors(setup.arm, cells, recall, state.sample.speed, tick_s)
     for layer in range(FORCE_LAYERS):
         cell = recall.near[layer]
         if cell != NO_CELL and (layer == Layer.TAUGHT or not stations.current):
