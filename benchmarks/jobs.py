@@ -7,7 +7,7 @@ import sys
 from benchmarks.detection import COMMANDS, SHARED
 
 SCORER = SHARED / "cell" / "score_jobs.py"
-LAYOUTS = ("15", "16", "17")
+LAYOUTS = ("41", "42", "43")
 RUNS = {
     "with no wiring": [],
     "wired": ["--wired"],

@@ -33,9 +33,8 @@ class Route:
         self._steps, self._step_of = np.flatnonzero(is_step), np.cumsum(is_step) - 1
         self._cover = Cover(nominal, q[is_step], travel[is_step])
         self._clock_s = clock_s[is_step]
-        self._recording = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])[
-            is_step
-        ]
+        ends = np.cumsum([len(speed) for speed in self.speeds])
+        self._recording = np.searchsorted(ends, self._steps, "right")
 
     def apart(self) -> list[int]:
         """Return the recordings that often go where no other does, as another product's would."""
