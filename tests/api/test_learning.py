@@ -245,15 +245,13 @@ def test_the_comparison_gives_stops_and_newtons_and_keeps_the_bounds(run_of, pus
     assert "too loose beside the one that this run started with" in found.unusable
 
 
-@pytest.mark.parametrize(("skipped", "counted"), [(4, 1), (5, 0)])
-def test_a_stop_as_the_candidate_runs_in_counts_only_if_the_other_makes_it_too(
-    run_of, pushed, calibration, skipped, counted
-):
+@pytest.mark.parametrize("skipped", [4, 5])
+def test_a_stop_counts_however_early_in_the_trial_it_comes(run_of, pushed, calibration, skipped):
     run = run_of(shadow=True)
     chunks = list(run.chunks(pushed))[skipped:]
     paths = list(map(str, run.record(chunks, seconds=1.9).pieces))
     tight, blind = (packed(wider(calibration, factor)) for factor in (1, 100))
-    assert compare(paths, blind, tight, blind, None).candidate.stops == counted
+    assert compare(paths, blind, tight, blind, None).candidate.stops == 1
     assert [stop.by for stop in compare(paths, tight, tight, tight, None).stops] == ["both"]
 
 

@@ -91,8 +91,10 @@ def test_an_empty_pick_is_named(cell, stops_of):
     cell.grips = False
     cell.run_to(PICK_S + 2)
     events = stops_of(cell)
-    assert causes(events) in (["empty_pick"], ["collision", "empty_pick"])
-    assert PICK_S < events[0].start_s == events[-1].start_s
+    # A load that the program still signals is missed by the joints too, as a collision.
+    assert sorted(causes(events)) in (["empty_pick"], ["collision", "empty_pick"])
+    (named,) = (event for event in events if event.cause == "empty_pick")
+    assert PICK_S < events[0].start_s == named.start_s
 
 
 def test_a_part_that_is_not_let_go_is_named(cell, stops_of):
