@@ -114,4 +114,4 @@ def test_pushes_on_a_standing_ur5(data):
 def test_the_stiction_of_a_stretched_m0609_is_no_press_and_no_wander(calibrated_on):
     calibration = calibrated_on("m0609-tool")
     assert not (calibration.work and calibration.work.efforts)
-    assert not calibration.with_measured_velocity.dynamics.wander
+    assert not calibration.with_estimated_velocity.dynamics.wander

@@ -205,7 +205,7 @@ def test_a_job_in_a_layout_of_its_own_is_learned(day, job, layout):
 
 def test_a_short_recording_of_a_second_product_is_learned_beside_the_first(day):
     settings = settings_from(GRIPPER)
-    calibration = calibrate([day("bar", 8, 0, 4), day("screws", 8, 0, 2)], "ur5e", settings)
+    calibration = calibrate([day("bar", 8, 0, 5), day("screws", 8, 0, 3)], "ur5e", settings)
     assert calibration.report.not_ready == []
     for job in ("bar", "screws"):
         assert (

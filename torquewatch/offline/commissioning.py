@@ -26,7 +26,7 @@ from torquewatch.offline.opening import LoadedLogs, read_whole
 # A fit takes a payload in, and a slow rate is no error of the model.
 HARMLESS_TO_A_FIT = (Code.PAYLOAD, Code.RATE)
 REWIRINGS = (Code.SIGN, Code.SWAPPED, Code.ZERO)
-# A tool that presses for this share of the time does a process, and has hoses or a balancer.
+# A tool that presses for this share of the time does a process.
 PROCESS_SHARE = 0.15
 ANY_PAYLOAD = (Code.PAYLOAD, None)
 HIDDEN_BY_WORK = (
@@ -109,7 +109,8 @@ def without_the_work(
 ) -> Checkup | None:
     """Return what shows both with the work and without it, as a real mistake does.
 
-    A process force can pass for a wrong gain, and so can the few poses that are left without it.
+    A process force can pass for a wrong gain, and so can the few poses that are left without it, or
+    the pull of the tool's hoses.
     """
     if not (checkup and checkup.findings and separated.has_work):
         return checkup
@@ -117,7 +118,7 @@ def without_the_work(
     if any(one.code in REWIRINGS and one.joint in main_joints for one in checkup.findings):
         return checkup  # No work is as heavy as the arm, and this would spoil the search for it.
     is_process = separated.forced_share > PROCESS_SHARE
-    bare = try_examining(replace(loaded, recordings=separated.recordings), pulled=is_process)
+    bare = try_examining(replace(loaded, recordings=separated.recordings), pulled=True)
     if bare is None:
         return checkup
     # Without its loads, a log cannot show whose weight it lacks. But a process may bear the arm.

@@ -173,7 +173,7 @@ def _fit(separated: Separated, nominal: Model, *, estimate_velocity: bool) -> _F
     stretches = [stretch for fold in folds for stretch in fold]
     motion = describe_motion(stretches, nominal)
     prior = replace(nominal, velocity_noise=motion.velocity_noise)
-    model, others = identify(folds, prior, motion.moved, separated.carried)
+    model, others = identify(folds, prior, motion.moved, separated.carried, separated.has_work)
     wander = wander_of(stretches, model)
     model, *others = (replace(one, wander=wander) for one in (model, *others))
     left_out = list(zip(folds, others, strict=True))

@@ -37,7 +37,7 @@ GYRATION_SHARE = 0.2
 TORQUE_SHARE = 0.05
 # Only a joint at rest tells friction that is the same both ways from an offset, and its servo may
 # wander. So that friction is held to this share of the others, and so is the offset of a joint that
-# slid only one way.
+# turns round only in the work.
 ONE_WAY_SHARE = 0.01
 RATIO_SIGMAS = {
     Term.LOAD: 0.1,
@@ -68,22 +68,27 @@ class Evidence:
 
 
 def identify(
-    folds: Sequence[Fold], prior: Model, moved: Mask, carried: Sequence[Carried] = ()
+    folds: Sequence[Fold],
+    prior: Model,
+    moved: Mask,
+    carried: Sequence[Carried] = (),
+    lacks_work: bool = False,
 ) -> tuple[Model, list[Model]]:
     """Return the model fitted to all folds, and for each fold one fitted without it.
 
     The torques lack the weight of what was `carried`, but not the friction that it caused.
+    Where the data `lacks_work`, it may lack a joint's only way back.
     """
     stretches = [stretch for fold in folds for stretch in fold]
     # Some drive terms depend on the rigid model, and ripple shows only in a good fit's error.
-    rough = _solve(_evidence(stretches, prior, carried), prior, moved)
+    rough = _solve(_evidence(stretches, prior, carried), prior, moved, lacks_work)
     rough = replace(rough, ripple_per_rad=_ripple(stretches, rough))
     prior = replace(prior, ripple_per_rad=rough.ripple_per_rad)
     parts = [_evidence(fold, rough, carried) for fold in folds]
 
     def without(left_out: Evidence | None) -> Model:
         first, *others = (part for part in parts if part is not left_out)
-        return _solve(sum(others, first), prior, moved)
+        return _solve(sum(others, first), prior, moved, lacks_work)
 
     return without(None), [without(part) for part in parts]
 
@@ -118,7 +123,7 @@ def _evidence(stretches: Sequence[Stretch], model: Model, carried: Sequence[Carr
     return Evidence(products, seconds, slid_s)
 
 
-def _prior_sigmas(prior: Model, moved: Mask, turned: Mask) -> Array:
+def _prior_sigmas(prior: Model, moved: Mask, one_way: Mask) -> Array:
     robot = prior.robot
     mass, reach_m = prior.inertial[:, 0], robot.lever_m[0]
     mass_sigma = MASS_SHARE * np.maximum(mass, LIGHTEST_LINK_SHARE * mass.sum())
@@ -128,16 +133,16 @@ def _prior_sigmas(prior: Model, moved: Mask, turned: Mask) -> Array:
     for term, sigma in RATIO_SIGMAS.items():
         drive[term] = sigma
     drive[Term.ONE_WAY] *= ONE_WAY_SHARE
-    drive[Term.OFFSET, moved & ~turned] *= ONE_WAY_SHARE
+    drive[Term.OFFSET, moved & one_way] *= ONE_WAY_SHARE
     # A joint that never moved shows no friction; a fit would only follow noise.
     drive[:FIRST_RIPPLE, ~moved] = drive[Term.ROTOR, ~moved] = 0.0
     return np.concatenate([np.outer(mass_sigma, lengths).ravel(), drive.ravel()])
 
 
-def _solve(evidence: Evidence, prior: Model, moved: Mask) -> Model:
+def _solve(evidence: Evidence, prior: Model, moved: Mask, lacks_work: bool) -> Model:
     n, scale = prior.robot.n, prior.robot.torque_scale
     start = np.concatenate([prior.inertial.ravel(), prior.drive.ravel()])
-    sigma = _prior_sigmas(prior, moved, evidence.slid_s.min(axis=0) > READING_S)
+    sigma = _prior_sigmas(prior, moved, lacks_work & (evidence.slid_s.min(axis=0) < READING_S))
     unknowns = [np.r_[: 10 * n, 10 * n + j + n * np.arange(TERMS)] for j in range(n)]
     error = 0.01 * scale
     for _ in range(REWEIGHTINGS):
