@@ -183,9 +183,9 @@ def day(data, monkeypatch):
     monkeypatch.syspath_prepend(data.parent / "cell")
     jobs = importlib.import_module("jobs")
 
-    def simulate(job, layout, seed, minutes, **how):
+    def simulate(job, layout, seed, minutes, signals=(), **how):
         log, _ = jobs.day(job, layout, seed, minutes, **how)
-        return {name: log[name] for name in ("t", "q", "dq", "tau")}
+        return {name: log[name] for name in ("t", "q", "dq", "tau", *signals)}
 
     return simulate
 
@@ -218,6 +218,12 @@ def test_the_fit_knows_the_load_that_was_carried(day):
     calibration = calibrate(day("tending", 16, 0, 4), "ur5e", settings_from(GRIPPER))
     drive = calibration.with_measured_velocity.dynamics.drive
     assert np.add(drive["load"], drive["dahl_load"])[1:4] == pytest.approx(0.03, abs=0.06)
+
+
+def test_signalled_parts_do_not_pass_for_torques_without_gravity(day):
+    settings = settings_from(GRIPPER | {"payload": {"centre_m": [0, 0, 0.16]}})
+    log = day("double", 42, 0, 3, signals=["payload_kg"])
+    assert examine_the_arm(read_whole(log, "ur5e", settings)).findings == []
 
 
 @pytest.mark.parametrize("job", ["screws", "bar", "door"])

@@ -109,8 +109,8 @@ class Trial:
         if self.known_rigid is not None:
             return self.known_rigid
         rigid, (q, dq, ddq) = self.rigid_at(*self.states), self.states
-        if self.mends.lacks_gravity and self.signalled_kg.any():
-            # Beside such small torques, a part would be most of the error.
+        if self.signalled_kg.any():
+            # Every trial knows of the parts, or one would win only by explaining them.
             one_kg, torques = self.nominal.per_kg, self.model.rigid.torques
             weight = self.declared.lacks_payload * torques(one_kg, q, 0 * dq, 0 * ddq)
             rigid += self.signalled_kg * (torques(one_kg, q, dq, ddq) - weight)
