@@ -11,11 +11,11 @@ import pytest
 from msgspec import structs
 
 from tests.motions import POSE, lowering, modelled, ramp, swinging
-from tests.squeezes import pushed
+from tests.squeezes import levers, pushed
 from tests.support import causes, events_in, stops, write_log
 from torquewatch import Monitor, Settings, calibrate, load_calibration, replay, settings_from
 from torquewatch.cli import main
-from torquewatch.config.calibration_work import Cell, LearnedWork
+from torquewatch.config.calibration_work import Cell, LearnedWork, Region, Taught
 from torquewatch.monitor.commission.calibrate.rehearsal import Rehearsal
 from torquewatch.monitor.commission.calibrate.trial import tried
 from torquewatch.monitor.commission.calibrate.verdict import sort_stops
@@ -108,6 +108,23 @@ def test_a_pause_in_mid_move_and_a_touch_up_do_not_matter(remembering, robot, mo
     monitor = Monitor(robot, remembering.calibration)
     assert causes(events_in(pushed(robot, log, np.outer(drag_n, SIDEWAYS)), monitor)) == []
     assert monitor.off_the_path_s == 0
+
+
+def test_a_touch_up_along_the_way_keeps_the_last_cell_of_a_force(calibration, robot, model):
+    """The arm ends 0.1 rad beyond the path's last cell, and 0.16 beyond the force's."""
+    log, heading = lowering(model, 4, 0.05), np.eye(7)[1]
+    force, path = (
+        Cell(q=(log.q[-1] - rad * heading).tolist(), heading=heading.tolist())
+        for rad in (0.16, 0.1)
+    )
+    torques = [(levers(robot, log.q[-1:])[0] @ SIDEWAYS).tolist()]
+    region = Region(centre=force.q, reach=[0.1] * 7, tip_m=(0, 0, 0))
+    cells = [structs.replace(force, torques=torques, low=[0], high=[30])]
+    place = Taught(number=1, recording="log", t_s=0, region=region, force_n=30, cells=cells)
+    moved = structs.replace(calibration, work=LearnedWork(taught=[place], path=[path]))
+    log = pushed(robot, log, ramp(log, 1.5, 100, SIDEWAYS, 20))
+    assert causes(events_in(log, Monitor(robot, calibration)))[0] == "collision"
+    assert causes(events_in(log, Monitor(robot, moved))) == []
 
 
 def test_off_its_path_the_arm_is_watched_by_the_model_and_that_is_said(remembering, robot, model):

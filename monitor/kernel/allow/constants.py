@@ -111,8 +111,8 @@ PUSHED_LEASHES = 8.0
 HEADING_RAD = 0.1
 # Cells lie the first distance apart, and are in force within the second [rad].
 SPACING_RAD, RECALL_RAD = 0.07, 0.12
-# A touch-up of 2 cm moves a UR5e's joints by up to 0.13 rad. So beside the path a cell reaches this
-# far, if no other place on the path is clearly nearer.
+# A touch-up of 2 cm moves a UR5e's joints by up to 0.13 rad. So a cell also reaches one spacing
+# farther than the nearest cell of any kind is, up to this.
 MOVED_RAD = 0.19
 # One that is a box is in force within this cosine of its direction.
 SAME_WAY = 0.5

@@ -160,8 +160,9 @@ def recall_cells(
             continue
         if square < recall.least[layer]:
             recall.near[layer], recall.least[layer], nearest = cell, square, min(square, nearest)
+    reach = max(RECALL_RAD, math.sqrt(nearest) + SPACING_RAD)
     for layer in range(LAYERS):
-        if recall.least[layer] > max(RECALL_RAD**2, nearest + SPACING_RAD**2):
+        if recall.least[layer] > reach**2:
             recall.near[layer] = NO_CELL
     is_astray = cells.has_path and nearest == MOVED_RAD**2
     recall.astray_s = recall.astray_s + dt if is_astray else 0.0

@@ -128,8 +128,7 @@ class Allowance(IntEnum):
         10,
         "the work has a force of its own here",
         "What recurred in calibration, and some headroom",
-        f"Within {RECALL_RAD} rad of that place, or {MOVED_RAD} beside the path, "
-        f"and a fading {FADE_S} s",
+        f"Within {RECALL_RAD} to {MOVED_RAD} rad of that place, and a fading {FADE_S} s",
         "The arm is where that was, and travels the same way",
     )
     VARYING = (
