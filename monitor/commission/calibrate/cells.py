@@ -13,14 +13,16 @@ from torquewatch.config.calibration_work import Cell
 from torquewatch.monitor.arm.model import Model
 from torquewatch.monitor.commission.calibrate.places import per_rad
 from torquewatch.monitor.kernel.allow.constants import HEADING_RAD, SPACING_RAD
+from torquewatch.monitor.kernel.allow.memory import MAX_CELLS
 from torquewatch.records import Array, Mask
 
 # A cell learns from twice as far as its neighbours are, so that a touch-up does not matter.
 LEARNED_RAD = 0.15
 APART_S = 0.5
 MOST_COLUMNS = 3
-# Of the kernel's `MAX_CELLS`. Forces and floors each have the second number.
-MOST_PATH_CELLS, MOST_LEARNED_CELLS, MOST_TAUGHT_CELLS = 4096, 1536, 1024
+MOST_PATH_CELLS, MOST_TAUGHT_CELLS = MAX_CELLS // 2, MAX_CELLS // 8
+# Forces and floors each have half of the rest.
+MOST_LEARNED_CELLS = (MAX_CELLS - MOST_PATH_CELLS - MOST_TAUGHT_CELLS) // 2
 # A force on the tool acts at one of these shares of the reach beyond the tip.
 TOOL_SHARES = np.linspace(0.0, 0.3, 7)
 # A point of the arm explains torques about as well as the best one up to this ratio of misfits.

@@ -33,8 +33,8 @@ class Route:
         self._steps, self._step_of = np.flatnonzero(is_step), np.cumsum(is_step) - 1
         self._cover = Cover(nominal, q[is_step], travel[is_step])
         self._clock_s = clock_s[is_step]
-        ends = np.cumsum([len(speed) for speed in self.speeds])
-        self._recording = np.searchsorted(ends, self._steps, "right")
+        self._ends = np.cumsum([len(speed) for speed in self.speeds])
+        self._recording = np.searchsorted(self._ends, self._steps, "right")
 
     def apart(self) -> list[int]:
         """Return the recordings that often go where no other does, as another product's would."""
@@ -53,4 +53,4 @@ class Route:
         for centre in self._cover.centres(marked):
             rows, starts = self._cover.visits(centre, self._clock_s, SPACING_RAD)
             found[rows] |= recurs(np.logical_or.reduceat(marked[rows], starts).sum(), len(starts))
-        return np.split(found[self._step_of], np.cumsum(list(map(len, masks)))[:-1])
+        return np.split(found[self._step_of], self._ends[:-1])
